@@ -1,0 +1,1 @@
+"""What the kernels stand on: a vector type for Numba, a code cache, and a threaded runner."""

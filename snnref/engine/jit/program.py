@@ -1,0 +1,192 @@
+"""Kernel calls that Python plans once, and that threads then replay without the GIL.
+
+A program is a list of stages. The tasks of a stage may run at once, and a task is a list of calls.
+Threads claim tasks in order, so any number of them can finish a program, and since the shapes
+alone decide the tasks, the results do not depend on that number.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import time
+from typing import Any, Iterator, Mapping, NamedTuple, Sequence
+
+import numpy as np
+
+from snnref.engine.jit import memory, system
+from snnref.engine.jit.compiler import BUFFER_SHIFT, CALL_WORDS, Kernel
+from snnref.engine.jit.simd import LANES, Words, offset
+from snnref.engine.jit.system import increment, invoke, observe, swap_control
+from snnref.engine.jit.threads import pool, thread_count
+
+Task = Sequence[np.ndarray]
+
+_CLAIMED, _FINISHED = 0, 8  # counters, a cache line apart
+_SPINS = 20_000  # a few tenths of a millisecond, after which a waiting thread sleeps
+_SCRATCH = 1  # the number of the buffer that each thread has to itself; buffer 0 starts at 0
+
+
+def padded(count: int, multiple: int = LANES) -> int:
+    return -(-count // multiple) * multiple
+
+
+def pieces(count: int, size: int) -> list[tuple[int, int]]:
+    """The start and length of each piece of at most ``size`` in ``range(count)``."""
+    return [(start, min(size, count - start)) for start in range(0, count, size)]
+
+
+def in_turn(*series: np.ndarray) -> np.ndarray:
+    """The first call of each series, then the second of each, and so on."""
+    return np.stack(series, 1).reshape(-1, CALL_WORDS)
+
+
+class Matrix(NamedTuple):
+    """Where rows lie: a pointer argument, the elements between rows, and an element's bytes."""
+
+    start: Any = 0
+    stride: int = 0
+    itemsize: int = 4
+
+    def at(self, row: Any, column: Any = 0) -> Matrix:
+        start = self.start + (row * self.stride + column) * self.itemsize
+        return Matrix(start, self.stride, self.itemsize)
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> Matrix:
+        """A contiguous array, which the caller keeps alive, as rows of its last dimension."""
+        return cls(memory.pointer(array), array.shape[-1], array.itemsize)
+
+
+@Kernel
+def _work(
+    calls: Words, tasks: Words, count: int, counters: Words, own: Words, buffers: Words
+) -> None:
+    """Run tasks until all are finished or a wait grows long. ``own`` is [control word, task]."""
+    control = swap_control(own[0])
+    while True:
+        if own[1] < 0:
+            own[1] = min(increment(counters, _CLAIMED), count)
+        task = offset(tasks, 3 * own[1])  # tasks that must be finished, first call, end
+        spins = 0
+        while spins < _SPINS and observe(counters, _FINISHED) < task[0]:
+            spins += 1
+        if spins == _SPINS or own[1] == count:
+            break
+        for index in range(task[1], task[2]):
+            invoke(calls[index * CALL_WORDS], offset(calls, index * CALL_WORDS + 1), buffers)
+        increment(counters, _FINISHED)
+        own[1] = -1
+    swap_control(control)
+
+
+@Kernel
+def _swap(word: Words) -> None:
+    word[0] = swap_control(word[0])
+
+
+_NO_BUFFERS = (ctypes.c_int64 * 1)()
+_function = functools.lru_cache(None)(ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p))
+
+
+def _run_now(kernel: Kernel, *arguments: int) -> None:
+    _function(kernel.address())((ctypes.c_int64 * len(arguments))(*arguments), _NO_BUFFERS)
+
+
+@contextlib.contextmanager
+def ieee_arithmetic() -> Iterator[None]:
+    """Keep subnormals and round to nearest in this thread, whatever another library has set."""
+    word = ctypes.c_int64(system.KEEP)
+    _run_now(_swap, ctypes.addressof(word))
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _run_now(_swap, ctypes.addressof(word))
+
+
+class Program:
+    """Add stages, then run it any number of times, from any number of threads."""
+
+    def __init__(self, flush: bool = False) -> None:
+        self._control = system.FLUSH if flush else system.KEEP
+        self._names: list[str] = []
+        self._calls: list[np.ndarray] = []
+        self._tasks: list[tuple[int, int, int]] = []
+        self._widest = 1
+        self._top = self._scratch_bytes = 0
+
+    def argument(self, name: str, stride: int, itemsize: int = 4) -> Matrix:
+        """An array that :meth:`run` will be given under this name."""
+        if name not in self._names:
+            self._names.append(name)
+        return Matrix((_SCRATCH + 1 + self._names.index(name)) << BUFFER_SHIFT, stride, itemsize)
+
+    def scratch(self, rows: int, stride: int) -> Matrix:
+        """Room for 4-byte elements, private to a task and undefined when the task starts."""
+        matrix = Matrix((_SCRATCH << BUFFER_SHIFT) + self._top, stride)
+        self._top += 4 * padded(rows * stride + LANES)  # a vector may overhang the last row
+        self._scratch_bytes = max(self._scratch_bytes, self._top)
+        return matrix
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """Scratch that is taken within the block is free again after it."""
+        top = self._top
+        yield
+        self._top = top
+
+    def stage(self, tasks: Sequence[Task]) -> None:
+        """Add tasks that start when all earlier ones have finished."""
+        earlier = len(self._tasks)
+        for task in tasks:
+            first = self._tasks[-1][2] if self._tasks else 0
+            self._calls += task
+            self._tasks.append((earlier, first, first + sum(map(len, task))))
+        self._widest = max(self._widest, len(tasks))
+
+    @functools.cached_property
+    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
+        self._calls = [np.concatenate(self._calls)]
+        return self._calls[0], np.array([*self._tasks, (len(self._tasks), 0, 0)], np.int64)
+
+    def run(self, arrays: Mapping[str, np.ndarray], threaded: bool = True) -> None:
+        workers = min(thread_count(), self._widest) if threaded else 1
+        scratch = memory.empty((workers, self._scratch_bytes), np.uint8)
+        job = _Job(self, [scratch, *(arrays[name] for name in self._names)])
+        try:
+            pool.offer([functools.partial(job.work, k) for k in range(1, workers)])
+            job.work(0)
+        except BaseException:  # an interrupt must not leave helpers writing to the caller's arrays
+            job.work(0)
+            raise
+        finally:
+            job.arrays.clear()  # a helper that wakes late finds no task, and must pin no memory
+
+
+class _Job:
+    """One run of a program."""
+
+    def __init__(self, program: Program, arrays: list[np.ndarray]) -> None:
+        self.arrays = arrays
+        self._tables = program._tables
+        self._count = len(program._tasks)
+        self._counters = (ctypes.c_int64 * 16)()
+        first, *others = map(memory.pointer, arrays)
+        words = ctypes.c_int64 * (len(arrays) + 3)
+        self._own = [
+            words(program._control, -1, 0, first + k * program._scratch_bytes, *others)
+            for k in range(len(arrays[0]))
+        ]
+        self._shared = (*map(memory.pointer, self._tables), self._count)
+        _work.address()  # so that a helper never compiles
+
+    def work(self, worker: int) -> None:
+        counters, own = ctypes.addressof(self._counters), ctypes.addressof(self._own[worker])
+        while self._counters[_FINISHED] < self._count:
+            _run_now(_work, *self._shared, counters, own, own + 16)
+            if worker and self._own[worker][1] == self._count:
+                return
+            if self._counters[_FINISHED] < self._count:
+                time.sleep(5e-5)

@@ -1,0 +1,203 @@
+"""A Numba type for 16 floats, which LLVM spreads over whatever registers the processor has.
+
+Kernels written on it are vectorised by construction. They do not depend on LLVM's loop
+vectoriser, which gives up on reverse loops, on possible aliasing and on run-time switches.
+A number that meets a vector becomes a vector of fp32.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, Callable
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+
+#: Names for annotations. A kernel's signature is read from them.
+Vector = Any
+Floats = Any
+Ints = Any
+Words = Any
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+class Lanes(types.Type):
+    """The Numba type of ``count`` values in registers."""
+
+    def __init__(self, element: ir.Type, count: int) -> None:
+        self.llvm = ir.VectorType(element, count)
+        super().__init__(f"{element}x{count}")
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, lanes.llvm)
+
+
+vector = Lanes(ir.FloatType(), LANES)
+mask = Lanes(ir.IntType(1), LANES)
+
+
+def constant(like: ir.VectorType, value: float) -> ir.Constant:
+    return ir.Constant(like, [value] * like.count)
+
+
+def call(builder: Any, name: str, result: ir.Type, *values: Any) -> Any:
+    """Call one of LLVM's own functions."""
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _math(builder: Any, name: str, *values: Any) -> Any:
+    kind = values[0].type
+    bits = 64 if isinstance(kind.element, ir.DoubleType) else 32
+    return call(builder, f"llvm.{name}.v{kind.count}f{bits}", kind, *values)
+
+
+def broadcast(builder: Any, value: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, I32(0))
+    return builder.shuffle_vector(first, first, constant(ir.VectorType(I32, count), 0))
+
+
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's form of ``emit(builder, *vectors)``, which also takes numbers for vectors."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        count = next((t.llvm.count for t in signature.args if isinstance(t, Lanes)), LANES)
+        vectors = [
+            value
+            if isinstance(kind, Lanes)
+            else broadcast(builder, context.cast(builder, value, kind, types.float32), count)
+            for kind, value in zip(signature.args, values)
+        ]
+        return emit(builder, *vectors)
+
+    return lower
+
+
+def _binary(symbol: Any, emit: Callable[..., Any], result: Lanes | None = None) -> None:
+    @type_callable(symbol)
+    def typing(context: Any) -> Any:
+        def typer(a: Any, b: Any) -> Any:
+            lanes = [kind for kind in (a, b) if isinstance(kind, Lanes)]
+            return (result or lanes[0]) if lanes else None
+
+        return typer
+
+    for pair in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+        lower_builtin(symbol, *pair)(_lowering(emit))
+
+
+def _comparison(sign: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.fcmp_ordered(sign, a, b)
+
+
+for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    for _prefix in ("", "i"):
+        _binary(getattr(operator, _prefix + _name), getattr(ir.IRBuilder, _code))
+for _name, _code in {"gt": ">", "ge": ">=", "lt": "<", "eq": "=="}.items():
+    _binary(getattr(operator, _name), _comparison(_code), mask)
+
+
+def elementwise(emit: Callable[..., Any]) -> Any:
+    """Make ``emit(builder, a)`` callable on a vector from Numba code."""
+    return intrinsic(lambda context, a: (vector(a), _lowering(emit)))
+
+
+splat = elementwise(lambda builder, a: a)
+negative = elementwise(lambda builder, a: builder.fneg(a))
+magnitude = elementwise(lambda builder, a: _math(builder, "fabs", a))
+sqrt = elementwise(lambda builder, a: _math(builder, "sqrt", a))
+rint = elementwise(lambda builder, a: _math(builder, "rint", a))
+
+
+@intrinsic
+def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, with one rounding where the processor can."""
+    return c(a, b, c), _lowering(lambda builder, *values: _math(builder, "fmuladd", *values))
+
+
+@intrinsic
+def where(context: Any, condition: Any, a: Any, b: Any) -> Any:
+    return vector(condition, a, b), _lowering(ir.IRBuilder.select)
+
+
+@elementwise
+def exp_minus(builder: Any, a: Any) -> Any:
+    """exp(−a) for a ≥ 0, worked in fp64 and so good to 0.51 ulp, subnormal results included."""
+    doubles, words = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(I64, LANES)
+    limit = constant(FLOATS, 200.0)
+    a = builder.select(builder.fcmp_ordered(">", a, limit), limit, a)
+    power = builder.fmul(builder.fpext(a, doubles), constant(doubles, -math.log2(math.e)))
+    shifter = constant(doubles, 1.5 * 2**52 + 1023)  # leaves the biased exponent in the low bits
+    shifted = builder.fadd(power, shifter)
+    fraction = builder.fsub(power, builder.fsub(shifted, shifter))
+    series = [constant(doubles, math.log(2) ** n / math.factorial(n)) for n in range(9)]
+    total = series.pop()
+    while series:
+        total = _math(builder, "fmuladd", total, fraction, series.pop())
+    scale = builder.shl(builder.bitcast(shifted, words), constant(words, 52))
+    return builder.fptrunc(builder.fmul(total, builder.bitcast(scale, doubles)), FLOATS)
+
+
+def address(builder: Any, pointer: Any, index: Any, kind: ir.VectorType) -> Any:
+    """A pointer to the vector that starts at element ``index``."""
+    elements = builder.bitcast(pointer, kind.element.as_pointer())
+    return builder.bitcast(builder.gep(elements, [index]), kind.as_pointer())
+
+
+def loader(count: int) -> Any:
+    """``load(pointer, index)`` for vectors of ``count`` floats."""
+    lanes = Lanes(ir.FloatType(), count)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(address(builder, values[0], values[1], lanes.llvm), align=4)
+
+    return intrinsic(lambda context, pointer, index: (lanes(pointer, types.int64), emit))
+
+
+load = loader(LANES)
+
+
+def write(builder: Any, pointer: Any, index: Any, value: Any, streaming: bool) -> None:
+    target = address(builder, pointer, index, value.type)
+    stored = builder.store(value, target, align=32 if streaming else 1)
+    if streaming:
+        stored.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+
+def storer(streaming: bool, convert: Callable[..., Any] = lambda builder, value: value) -> Any:
+    """``store(pointer, index, vector)``. Streaming bypasses the caches, and needs alignment."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        write(builder, values[0], values[1], convert(builder, values[2]), streaming)
+
+    return intrinsic(lambda context, to, at, value: (types.void(to, types.int64, value), emit))
+
+
+store, stream = storer(False), storer(True)
+
+
+@intrinsic
+def offset(context: Any, pointer: Any, index: Any) -> Any:
+    """``pointer + index``, as in C."""
+    return pointer(pointer, types.int64), lambda c, builder, s, v: builder.gep(v[0], [v[1]])
+
+
+@intrinsic
+def prefetch(context: Any, pointer: Any, index: Any) -> Any:
+    """Start to fetch an element. Any address is allowed."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        target = builder.bitcast(builder.gep(values[0], [values[1]]), ir.IntType(8).as_pointer())
+        call(builder, "llvm.prefetch.p0i8", ir.VoidType(), target, I32(0), I32(3), I32(1))
+
+    return types.void(pointer, types.int64), emit

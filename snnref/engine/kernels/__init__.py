@@ -1,0 +1,1 @@
+"""The engine's arithmetic, as Numba functions on vectors of 16 floats."""

@@ -1,0 +1,109 @@
+"""The ``numba`` backend: one layer of any neuron, forward and backward, in fp32 or fp16."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from snnref.engine.cells import parameter_table
+from snnref.engine.jit import memory
+from snnref.engine.jit.program import ieee_arithmetic
+from snnref.engine.kernels import switches as on
+from snnref.engine.layer_plan import LayerPlan
+from snnref.spec import Neuron, Numerics, Unsupported, backend, preset
+from snnref.spec import vocabulary as names
+
+_THREADED_FROM = 1 << 17  # neuron-steps; below this, waking a thread costs more than it saves
+
+_plan = functools.lru_cache(maxsize=16)(LayerPlan)
+
+
+def require(numerics: Numerics) -> None:
+    """Raise ``Unsupported`` unless the engine's arithmetic is within what ``numerics`` allows."""
+    if numerics.storage not in ("fp32", "fp16"):
+        raise Unsupported(f"the Numba engine stores fp32 or fp16, not {numerics.storage}")
+    if numerics.accumulator == "fp64":
+        raise Unsupported("the Numba engine sums in fp32, not fp64")
+    if numerics.overflow != "inf":
+        raise Unsupported(f"the Numba engine overflows to inf, not to {numerics.overflow!r}")
+    if numerics.storage == "fp32" and numerics.function_ulps < 1:
+        raise Unsupported("the Numba engine's exp and division need function_ulps of 1 or more")
+
+
+@backend(where="Numba engine, on the host")
+def numba_backend(
+    neuron: str | Neuron = "paper.lif",
+    numerics: str | Numerics = "fp32",
+    *,
+    x: Any = None,
+    beta: Any = None,
+    threshold: Any = None,
+    alpha: Any = None,
+    gain: Any = None,
+    bias: Any = None,
+    v_reset: Any = None,
+    recurrent: Any = None,
+    v0: Any = None,
+    i0: Any = None,
+    spikes0: Any = None,
+    d_spikes: Any = None,
+    d_v: Any = None,
+    d_i: Any = None,
+) -> dict[str, np.ndarray]:
+    """Run a layer. Arguments and results are those of :func:`snnref.simulate`.
+
+    Inputs are converted to the storage format of ``numerics``, and results come in it.
+    """
+    inputs = {name: value for name, value in locals().items() if name in names.INPUTS}
+    neuron, numerics = preset(neuron), Numerics.named(numerics)
+    require(numerics)
+    with ieee_arithmetic():
+        given = names.validate(neuron, inputs)
+        stored = {name: np.asarray(array, numerics.dtype) for name, array in given.items()}
+        return _run(neuron, numerics, stored)
+
+
+def _run(neuron: Neuron, numerics: Numerics, given: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    shape, dtype, full = given["x"].shape, numerics.dtype, neuron.recurrence == "full"
+    count = shape[2]
+    arrays = {
+        name: np.require(np.broadcast_to(array, names.shape_of(name, neuron, shape)), None, "CA")
+        for name, array in given.items()
+        if name not in names.PARAMETERS
+    }
+    mode = on.switches(neuron) | on.ROUND * (numerics.storage == "fp16")
+    mode |= on.AFFINE * ("gain" in given or "bias" in given)
+    plan = _plan(mode, shape, frozenset(arrays), numerics.subnormals == "flush")
+
+    rows = [name for name in on.ROWS if not (full and name == "recurrent")]
+    values = {name: given[name] for name in rows if name in given}
+    arrays["table"] = parameter_table(neuron, values, count, plan.width)
+    if full:
+        arrays["recurrent"] = weights = memory.zeros((plan.width, plan.width))
+        weights[:count, :count] = given.get("recurrent", 0)
+        arrays["transposed"] = np.ascontiguousarray(weights.T)
+    if plan.backward:
+        arrays["sums"] = memory.zeros((plan.groups, len(on.ROWS), plan.width))
+        if full:
+            arrays["products"] = memory.zeros((plan.groups, plan.width, plan.width))
+
+    wanted = [name for name in names.outputs_of(neuron) if plan.backward or name in names.TRACES]
+    summed = [name for name in on.ROWS if f"grad_{name}" in wanted]
+    results = {
+        name: memory.empty(names.shape_of(name, neuron, shape), dtype)
+        for name in wanted
+        if name[len("grad_") :] not in summed
+    }
+    plan.program.run({**arrays, **results}, threaded=given["x"].size >= _THREADED_FROM)
+
+    for name in summed:
+        if name in rows:
+            parts = arrays["sums"][:, on.ROWS[name], :count]
+        else:
+            parts = arrays["products"][:, :count, :count]
+        scalar = name in given and given[name].ndim == 0
+        total = parts.sum(dtype=np.float64) if scalar else parts.sum(0)
+        results[f"grad_{name}"] = np.asarray(total, dtype)
+    return {name: results[name] for name in wanted}

@@ -1,0 +1,130 @@
+"""The program for one layer: blocks of samples and neurons, each forward and then backward."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from snnref.engine.cells import NOWHERE, SPECIALISE_FROM, Cells
+from snnref.engine.jit.program import Matrix, Program, padded, pieces
+from snnref.engine.jit.simd import LANES
+from snnref.engine.kernels import switches as on
+from snnref.engine.kernels.copies import clear, copy
+from snnref.engine.kernels.dense import multiply
+from snnref.spec.vocabulary import COTANGENTS, STATE
+
+_TAPE_FLOATS = 1 << 15  # a block's tapes stay in the second-level cache until it turns back
+_FAR_BYTES = 1 << 23
+_GROUPS = 8
+
+
+class LayerPlan:
+    """Plans for x of ``shape``, given the state and cotangents in ``names``.
+
+    Beside the vocabulary's arrays, the program takes ``table``; ``sums``, which is
+    [groups, parameters, width]; and for full recurrence ``recurrent`` and its ``transposed``,
+    padded, and ``products``, which is [groups, width, width].
+    """
+
+    def __init__(
+        self, mode: int, shape: tuple[int, ...], names: frozenset[str], flush: bool
+    ) -> None:
+        self.program = Program(flush)
+        self._names = names
+        self._steps, self._batch, self._count = steps, batch, count = shape
+        self._itemsize = 2 if mode & on.ROUND else 4
+        self.width = padded(count)
+        self.backward = not names.isdisjoint(COTANGENTS)
+        self._large = steps * batch * count >= SPECIALISE_FROM
+        # Rows that are ragged, or that a product reads, pass through scratch as padded fp32.
+        self._staged = bool(count % LANES or mode & on.FULL)
+        self._mode = mode | on.START | (on.SUMS | on.TAPE_I) * self.backward
+        if not self._staged:
+            far = self._large and steps * batch * count * self._itemsize >= _FAR_BYTES
+            self._mode |= on.PACKED * (self._itemsize == 2) | on.FAR * far
+
+        if mode & on.FULL:
+            columns, rows = self.width, min(12, -(-batch // 2))
+        else:
+            columns = min(self.width, max(256, 1 << (_TAPE_FLOATS // steps).bit_length()))
+            rows = max(1, _TAPE_FLOATS // (steps * columns))
+        blocks = pieces(batch, rows)
+        groups = pieces(len(blocks), -(-len(blocks) // _GROUPS))
+        self.groups = len(groups)
+        self.program.stage(
+            [
+                [
+                    call
+                    for block in blocks[first : first + length]
+                    for call in self._block(group, *block, *span)
+                ]
+                for group, (first, length) in enumerate(groups)
+                for span in pieces(count, columns)
+            ]
+        )
+
+    def _block(self, group: int, b: int, rows: int, n: int, columns: int) -> list[np.ndarray]:
+        with self.program.scope():
+            return self._calls(group, b, rows, n, columns)
+
+    def _calls(self, group: int, b: int, rows: int, n: int, columns: int) -> list[np.ndarray]:
+        program, steps, width = self.program, self._steps, padded(columns)
+        current, full = self._mode & on.CURRENT, self._mode & on.FULL
+        calls: list[np.ndarray] = []
+        last: list[np.ndarray] = []
+
+        def outer(name: str) -> Matrix:
+            return program.argument(name, self._count, self._itemsize).at(b, n)
+
+        def sequence(name: str, given: bool) -> Matrix:
+            """Where the kernels find a [T, B, N] array."""
+            if not self._staged:
+                return outer(name)
+            inner, sample = program.scratch(steps * rows, width), np.arange(rows)
+            near = inner.at(sample)._replace(stride=rows * width)
+            far = outer(name).at(sample)._replace(stride=self._batch * self._count)
+            if given:
+                calls.append(copy(far, near, steps, columns, pad=True))
+            else:
+                last.append(copy(near, far, steps, columns))
+            return inner
+
+        def feed_forward(z: Matrix, target: Matrix) -> list[np.ndarray]:
+            return [
+                multiply((rows, columns, width), z, program.argument("transposed", width), target)
+            ]
+
+        def feed_back(d: Matrix, target: Matrix) -> list[np.ndarray]:
+            weights = program.argument("recurrent", width)
+            return [multiply((rows, columns, width), d, weights, target, target)]
+
+        table = program.argument("table", self.width).at(0, n)
+        strides = None if self._staged else (self._batch * self._count, self._count)
+        cells = Cells(program, self._mode, (steps, rows, width), table, self._large, strides)
+        calls.append(clear(cells.start, 3 * rows))
+        for k, name in enumerate(STATE):
+            if name in self._names:
+                calls.append(copy(outer(name), cells.start.at(k * rows), rows, columns, pad=True))
+        x, spikes, v = sequence("x", True), sequence("spikes", False), sequence("v", False)
+        i = sequence("i", False) if current else NOWHERE
+        calls += cells.forward(x, spikes, v, i, feed=feed_forward if full else None)
+        if not self.backward:
+            return calls + last
+
+        d_spikes, d_v, d_i = (
+            sequence(name, True) if name in self._names else NOWHERE for name in COTANGENTS
+        )
+        grad_x = sequence("grad_x", False)
+        sums = program.argument("sums", self.width).at(group * len(on.ROWS), n)
+        feed = feed_back if full else None
+        calls += cells.backward(d_spikes, d_v, d_i, grad_x, sums=sums, feed=feed)
+        if full:
+            total = program.argument("products", width).at(group * width)
+            spans = [(rows, grad_x, cells.start.at(2 * rows))]
+            for first, depth in pieces((steps - 1) * rows, 256):
+                spans.append((depth, grad_x.at(rows + first), spikes.at(first)))
+            for depth, d, z in spans:
+                calls.append(multiply((columns, depth, width), d, z, total, total, transposed=True))
+        for k, name in enumerate(STATE):
+            if current or name != "i0":
+                calls.append(copy(cells.carry.at(k * rows), outer(f"grad_{name}"), rows, columns))
+        return calls + last
