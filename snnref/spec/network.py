@@ -1,0 +1,296 @@
+"""The description of a network and its loss, which every trainer shares. It holds no arithmetic.
+
+Shapes and meanings are torch's: an image is [channels, height, width], and it is flattened in
+that order wherever a layer needs a vector.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import numbers
+from typing import Any, Sequence, Tuple, Union
+
+from snnref.spec.errors import UsageError
+from snnref.spec.neuron import Neuron
+from snnref.spec.presets import preset
+from snnref.spec.vocabulary import PARAMETERS, inputs_of, unknown
+
+__all__ = ["Conv", "Dense", "Loss", "MaxPool", "Network", "Spiking", "csnn", "dsnn", "named"]
+
+Shape = Tuple[int, ...]
+
+LOSSES = ("count", "rate", "mse")
+#: The most elements in one parameter, and in one sample's input or output of a layer over time.
+MOST_ELEMENTS = 1 << 28
+
+
+def whole(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise UsageError(f"{name} is a whole number, at least {least}, not {value!r}")
+    return int(value)
+
+
+def finite(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+        raise UsageError(f"{name} is a finite number, not {value!r}")
+    return float(value)
+
+
+def _settle(record: Any, **fields: Any) -> None:
+    for name, value in fields.items():
+        object.__setattr__(record, name, value)
+
+
+@dataclasses.dataclass(frozen=True)
+class Dense:
+    """y = x·weightᵀ + bias, with ``weight`` of shape [outputs, inputs]."""
+
+    outputs: int
+    bias: bool = True
+
+    def __post_init__(self) -> None:
+        _settle(self, outputs=whole("a dense layer's outputs", self.outputs))
+
+
+@dataclasses.dataclass(frozen=True)
+class Conv:
+    """Cross-correlation of a zero-padded image; ``weight`` is [channels, inputs, size, size]."""
+
+    channels: int
+    size: int
+    stride: int = 1
+    padding: int = 0
+    bias: bool = True
+
+    def __post_init__(self) -> None:
+        for name, least in (("channels", 1), ("size", 1), ("stride", 1), ("padding", 0)):
+            _settle(self, **{name: whole(f"a convolution's {name}", getattr(self, name), least)})
+
+
+@dataclasses.dataclass(frozen=True)
+class MaxPool:
+    """The maximum of each whole ``size`` by ``size`` window. Windows do not overlap.
+
+    The gradient goes to the first maximum of a window, reading it row by row.
+    """
+
+    size: int = 2
+
+    def __post_init__(self) -> None:
+        _settle(self, size=whole("a max-pool's size", self.size))
+
+
+@dataclasses.dataclass(frozen=True)
+class Spiking:
+    """One neuron for each element of the input, starting from zero, with shared constants.
+
+    A recurrent neuron has the learnt parameter ``recurrent``, without a bias.
+    """
+
+    neuron: Neuron = Neuron()  #: a preset's name is taken too
+    beta: float = 0.9
+    threshold: float = 1.0
+    alpha: float = 0.5
+    gain: float = 1.0
+    bias: float = 0.0
+    v_reset: float = 0.0
+
+    def __post_init__(self) -> None:
+        names = (name for name in PARAMETERS if name != "recurrent")
+        _settle(self, **{name: finite(name, getattr(self, name)) for name in names})
+        _settle(self, neuron=preset(self.neuron))
+        if self.threshold <= 0 and (
+            self.neuron.count == "multi" or self.neuron.surrogate == "exponential"
+        ):
+            raise UsageError(
+                "count='multi' and the exponential surrogate need a positive threshold"
+            )
+
+    @property
+    def constants(self) -> dict[str, float]:
+        """The constants that appear in this neuron's equations, by their vocabulary names."""
+        used = inputs_of(self.neuron)
+        return {n: getattr(self, n) for n in PARAMETERS if n in used and n != "recurrent"}
+
+
+Layer = Union[Dense, Conv, MaxPool, Spiking]
+
+
+@dataclasses.dataclass(frozen=True)
+class Loss:
+    """The mean over a batch of a loss on s[t, c], the spikes of class c's population at step t.
+
+    - ``"count"``: the cross-entropy of the softmax of Σₜ s[t].
+    - ``"rate"``: the mean over t of the cross-entropy of the softmax of s[t].
+    - ``"mse"``: the mean over c of (Σₜ s[t, c] − target)², divided by the steps. The targets are
+      :attr:`Network.targets`.
+    """
+
+    kind: str = "count"
+    correct_rate: float = 1.0
+    incorrect_rate: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.kind not in LOSSES:
+            raise unknown("loss", self.kind, LOSSES)
+        for name in ("correct_rate", "incorrect_rate"):
+            if not 0 <= finite(name, getattr(self, name)) <= 1:
+                raise UsageError(f"{name} is from 0 to 1, not {getattr(self, name)!r}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """A chain of layers that starts with a dense or convolution layer, and ends in spikes.
+
+    Attributes:
+        input_shape: of one sample at one step.
+        steps: how many steps a sample lasts.
+        classes: the outputs are split into this many equal populations, each contiguous.
+        static: whether a batch is [B, ...] and shown at every step, or is [T, B, ...].
+    """
+
+    input_shape: Shape
+    layers: tuple[Layer, ...]
+    steps: int = 25
+    classes: int = 10
+    static: bool = True
+    loss: Loss = Loss()
+
+    def __post_init__(self) -> None:
+        _settle(
+            self,
+            input_shape=tuple(whole("an input dimension", n) for n in self.input_shape),
+            layers=tuple(self.layers),
+            steps=whole("steps", self.steps),
+            classes=whole("classes", self.classes),
+            loss=self.loss if isinstance(self.loss, Loss) else Loss(self.loss),
+        )
+        for layer in self.layers:
+            if not isinstance(layer, (Dense, Conv, MaxPool, Spiking)):
+                raise UsageError(f"a layer is Dense, Conv, MaxPool or Spiking, not {layer!r}")
+        if not self.layers or not isinstance(self.layers[0], (Dense, Conv)):
+            raise UsageError("a network starts with a dense or convolution layer")
+        if not isinstance(self.layers[-1], Spiking) or len(self.shapes[-1]) != 1:
+            raise UsageError("a network ends with a dense layer and its spiking neurons")
+        if self.outputs % self.classes:
+            raise UsageError(f"{self.outputs} outputs do not divide among {self.classes} classes")
+        sizes = {f"{self.steps} steps of {list(s)}": (self.steps, *s) for s in self.shapes}
+        for name, shape in {**sizes, **self.parameter_shapes}.items():
+            if math.prod(shape) > MOST_ELEMENTS:
+                raise UsageError(f"{name}: {math.prod(shape):,} elements, over {MOST_ELEMENTS:,}")
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        """One sample at one step: ``shapes[k]`` enters layer k, and ``shapes[k + 1]`` leaves."""
+        shapes = [self.input_shape]
+        for index, layer in enumerate(self.layers):
+            shapes.append(_output_shape(index, layer, shapes[-1]))
+        return tuple(shapes)
+
+    @property
+    def parameter_shapes(self) -> dict[str, Shape]:
+        """The learnt arrays, named ``"<layer>.weight"``, ``.bias`` and ``.recurrent``."""
+        found: dict[str, Shape] = {}
+        for index, (layer, shape) in enumerate(zip(self.layers, self.shapes)):
+            size = math.prod(shape)
+            if isinstance(layer, Dense):
+                found[f"{index}.weight"] = (layer.outputs, size)
+            elif isinstance(layer, Conv):
+                found[f"{index}.weight"] = (layer.channels, shape[0], layer.size, layer.size)
+            elif isinstance(layer, Spiking) and layer.neuron.recurrence != "none":
+                full = layer.neuron.recurrence == "full"
+                found[f"{index}.recurrent"] = (size, size) if full else (size,)
+            if isinstance(layer, (Dense, Conv)) and layer.bias:
+                found[f"{index}.bias"] = found[f"{index}.weight"][:1]
+        return found
+
+    @property
+    def static_layers(self) -> int:
+        """How many leading layers see the same input at every step, and so run once."""
+        spiking = [isinstance(layer, Spiking) for layer in self.layers]
+        return spiking.index(True) if self.static else 0
+
+    @property
+    def outputs(self) -> int:
+        return self.shapes[-1][0]
+
+    @property
+    def population(self) -> int:
+        """The output neurons of each class."""
+        return self.outputs // self.classes
+
+    @property
+    def targets(self) -> tuple[int, int]:
+        """The counts that ``"mse"`` asks of the right class and of the others, as in snnTorch."""
+        right, wrong = self.loss.correct_rate, self.loss.incorrect_rate
+        return int(self.steps * right * self.population), int(self.steps * wrong * self.population)
+
+
+def _output_shape(index: int, layer: Layer, shape: Shape) -> Shape:
+    if isinstance(layer, Dense):
+        return (layer.outputs,)
+    if isinstance(layer, Spiking):
+        return shape
+    if len(shape) != 3:
+        raise UsageError(f"layer {index} needs [channels, height, width], not {list(shape)}")
+    channels, stride, padding = (
+        (layer.channels, layer.stride, layer.padding)
+        if isinstance(layer, Conv)
+        else (shape[0], layer.size, 0)
+    )
+    sides = [(side + 2 * padding - layer.size) // stride + 1 for side in shape[1:]]
+    if min(sides) < 1:
+        raise UsageError(f"layer {index}'s window of {layer.size} exceeds its input {list(shape)}")
+    return (channels, *sides)
+
+
+def dsnn(
+    input_shape: Sequence[int] = (1, 28, 28),
+    outputs: int = 10,
+    spiking: Spiking | None = None,
+    hidden: Sequence[int] = (1000,),
+    **settings: Any,
+) -> Network:
+    """The dense network of Sun et al., 784-1000-10. ``settings`` are fields of :class:`Network`."""
+    layers = [layer for n in (*hidden, outputs) for layer in (Dense(n), spiking or Spiking())]
+    return Network(tuple(input_shape), tuple(layers), **settings)  # type: ignore[arg-type]
+
+
+def csnn(
+    input_shape: Sequence[int] = (1, 28, 28),
+    outputs: int = 10,
+    spiking: Spiking | None = None,
+    channels: Sequence[int] = (12, 64),
+    **settings: Any,
+) -> Network:
+    """The convolutional network of Sun et al., 5C12-MP2-5C64-MP2-10. Neurons follow each pool."""
+    spiking = spiking or Spiking()
+    layers: list[Any] = [layer for n in channels for layer in (Conv(n, 5), MaxPool(2), spiking)]
+    return Network(tuple(input_shape), (*layers, Dense(outputs), spiking), **settings)
+
+
+def named(
+    name: str,
+    input_shape: Sequence[int] | None = None,
+    outputs: int | None = None,
+    spiking: Spiking | None = None,
+    **settings: Any,
+) -> Network:
+    """``"dsnn"``, ``"csnn"`` or dense sizes like ``"2312-256-10"``, whose last is ``outputs``.
+
+    >>> named("2312-256-10", (2, 34, 34), steps=100, static=False).parameter_shapes["0.weight"]
+    (256, 2312)
+    """
+    if name in ("dsnn", "csnn"):
+        make: Any = dsnn if name == "dsnn" else csnn
+        outputs = settings.get("classes", 10) if outputs is None else outputs
+        return make(input_shape or (1, 28, 28), outputs, spiking, **settings)
+    parts = str(name).split("-")
+    if len(parts) < 2 or not all(part.isdecimal() and len(part) < 12 for part in parts):
+        raise UsageError(f"a network is dsnn, csnn or sizes like 2312-256-10, not {name!r}")
+    inputs, *hidden, last = map(int, parts)
+    shape = input_shape or (inputs,)
+    if math.prod(shape) != inputs:
+        raise UsageError(f"{name} takes {inputs} inputs, but a sample has {math.prod(shape)}")
+    return dsnn(shape, last if outputs is None else outputs, spiking, hidden, **settings)
