@@ -1,0 +1,60 @@
+"""Poplar vertices for spiking neurons: the C++ files, and how their switches are encoded."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+__all__ = ["FOLDER", "PARAMETERS", "SOURCES", "rule"]
+
+#: Where the sources and their headers are installed.
+FOLDER = Path(__file__).resolve().parent
+
+#: The file that defines each vertex. All are in namespace ``snnref``, for ``float`` and ``half``.
+SOURCES = {
+    "Forward": "forward.cpp",
+    "ForwardStep": "forward.cpp",
+    "Backward": "backward.cpp",
+    "BackwardStep": "backward.cpp",
+    "Product": "linear.cpp",
+    "OuterProduct": "linear.cpp",
+    "SumRows": "linear.cpp",
+}
+
+#: The parameters, in the order of the bits of a backward vertex's ``wanted``.
+PARAMETERS = ("beta", "threshold", "alpha", "gain", "bias", "v_reset", "recurrent")
+
+# In the order of `enum Switch` and `enum Surrogate` in neuron.hpp.
+_SWITCHES = (
+    ("current", True),
+    ("recurrence", "self"),
+    ("tie", "ge"),
+    ("reset", "set"),
+    ("reset", "none"),
+    ("reset_at", "before_decay"),
+    ("detach_reset", False),
+    ("detach_reset", "invisible"),
+    ("report", "post"),
+    ("count", "multi"),
+)
+_SURROGATES = (
+    "fast_sigmoid",
+    "straight_through",
+    "sigmoid",
+    "atan",
+    "heaviside",
+    "rectangle",
+    "exponential",
+)
+
+
+def rule(neuron: Any, snntorch: bool = False) -> int:
+    """The ``rule`` field of a neuron vertex, for a record with the fields of ``snnref.Neuron``.
+
+    ``snntorch`` adds two habits of that library: the first step resets where a pre-reset ``v0``
+    is over the threshold, whatever ``spikes0`` holds, and the Heaviside surrogate is 0 at a tie.
+    """
+    bits = [getattr(neuron, field) == value for field, value in _SWITCHES]
+    bits += [snntorch and neuron.report == "pre", snntorch]
+    switches = sum(bit << position for position, bit in enumerate(bits))
+    return switches | _SURROGATES.index(neuron.surrogate) << 16

@@ -1,0 +1,131 @@
+// A few floats that are worked on together, and the share of a vertex that each worker takes.
+//
+// Values are widened to float when they are loaded and rounded once when they are stored. That
+// gives the same result whether or not the compiler promotes half arithmetic.
+#pragma once
+
+#include <poplar/HalfFloat.hpp>
+#include <poplar/Vertex.hpp>
+
+#include <cmath>
+
+#define SNNREF_INLINE inline __attribute__((always_inline))
+
+namespace snnref {
+
+#ifdef __IPU__
+constexpr unsigned kWidth = 2; // a float2, the tile's vector register
+#else
+constexpr unsigned kWidth = 16; // a cache line of the host that models the tile
+#pragma GCC diagnostic ignored "-Wpsabi"
+#endif
+
+// A tile stores whole words, so two workers must never write halves of the same one. They divide
+// their work in multiples of this many elements, from the start of an edge that starts a word.
+constexpr unsigned kGrain = 4;
+
+template <typename T> using Read = poplar::Input<poplar::Vector<T>>;
+template <typename T>
+using Written = poplar::Output<poplar::Vector<T, poplar::VectorLayout::SPAN, 4>>;
+template <typename T>
+using Updated = poplar::InOut<poplar::Vector<T, poplar::VectorLayout::SPAN, 4>>;
+
+typedef float Floats __attribute__((vector_size(kWidth * sizeof(float))));
+typedef decltype(Floats{} > Floats{}) Mask;
+
+SNNREF_INLINE Floats all(float value) { return value - Floats{}; }
+
+SNNREF_INLINE Floats where(Mask mask, Floats yes, Floats no) {
+  return (Floats)((mask & (Mask)yes) | (~mask & (Mask)no));
+}
+
+SNNREF_INLINE Floats magnitude(Floats values) { return (Floats)((Mask)values & 0x7fffffff); }
+
+template <typename Function> SNNREF_INLINE Floats each(Floats values, Function function) {
+  for (unsigned k = 0; k < kWidth; ++k)
+    values[k] = function(values[k]);
+  return values;
+}
+
+// The values that storing as T and loading again would give.
+template <typename T> SNNREF_INLINE Floats rounded(Floats values) {
+  return each(values, [](float value) { return static_cast<float>(static_cast<T>(value)); });
+}
+
+// Neighbouring elements [first, first + count) of an edge, with count <= kWidth.
+struct Group {
+  unsigned first, count;
+
+  SNNREF_INLINE Group shifted(unsigned offset) const { return {first + offset, count}; }
+};
+
+// Lanes beyond `count` repeat the first, so that they raise no exception that it does not.
+template <typename T>
+__attribute__((noinline)) void gather(Floats &to, const T *from, unsigned count, unsigned stride) {
+  to = all(static_cast<float>(from[0]));
+  float *lane = reinterpret_cast<float *>(&to);
+  for (unsigned k = 1; k < count; ++k)
+    lane[k] = static_cast<float>(from[k * stride]);
+}
+
+template <typename T>
+__attribute__((noinline)) void scatter(T *to, const Floats &from, unsigned count, unsigned stride) {
+  for (unsigned k = 0; k < count; ++k)
+    to[k * stride] = static_cast<T>(from[k]);
+}
+
+template <typename Edge>
+SNNREF_INLINE Floats load(const Edge &edge, Group group, unsigned stride = 1) {
+  const auto *from = &edge[group.first];
+  if (group.count < kWidth || stride != 1) {
+    Floats part;
+    gather(part, from, group.count, stride);
+    return part;
+  }
+  Floats whole = {};
+  for (unsigned k = 0; k < kWidth; ++k)
+    whole[k] = static_cast<float>(from[k]);
+  return whole;
+}
+
+template <typename T> SNNREF_INLINE void store(T *to, Floats values, unsigned count, unsigned stride) {
+  if (count < kWidth || stride != 1) {
+    const Floats part = values;
+    return scatter(to, part, count, stride);
+  }
+  for (unsigned k = 0; k < kWidth; ++k)
+    to[k] = static_cast<T>(values[k]);
+}
+
+template <typename Edge>
+SNNREF_INLINE void store(Edge &edge, Group group, Floats values, unsigned stride = 1) {
+  store(&edge[group.first], values, group.count, stride);
+}
+
+// One worker's part of a row of `length` elements, as a range of groups.
+class Share {
+public:
+  SNNREF_INLINE Share(unsigned length, unsigned worker) {
+    constexpr unsigned workers = poplar::MultiVertex::numWorkers();
+    const unsigned grains = length / kGrain;
+    first = grains * worker / workers * kGrain;
+    last = grains * (worker + 1) / workers * kGrain;
+    if (length % kGrain != 0) { // one row ends in the word where the next begins
+      first = 0;
+      last = worker == 0 ? length : 0;
+    }
+  }
+
+  SNNREF_INLINE Share begin() const { return *this; }
+  SNNREF_INLINE Share end() const { return *this; }
+  SNNREF_INLINE bool operator!=(const Share &) const { return first < last; }
+  SNNREF_INLINE void operator++() { first += kWidth; }
+  SNNREF_INLINE Group operator*() const {
+    return {first, last - first < kWidth ? last - first : kWidth};
+  }
+
+private:
+  unsigned first, last;
+};
+
+} // namespace snnref

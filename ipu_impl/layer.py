@@ -1,0 +1,241 @@
+"""The graph of one layer of neurons, forward and backward. Nothing here runs it.
+
+The batch and the neurons are flattened into lanes. Each tile owns a block of lanes and keeps
+their traces for the whole sequence, so without full recurrence a pass is a single compute set.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import ipu_codelets
+import ipu_emulator as ipu
+import numpy as np
+
+from ipu_impl.call import SAVED, Call
+from ipu_impl.linear import Recurrence, sum_rows, vertex
+from ipu_impl.tiling import Grid, cut_lanes
+from snnref.spec import vocabulary as names
+
+#: Rough counts of worker instructions for a step of two lanes, for cycle estimates.
+_INSTRUCTIONS = {"Forward": 40, "Backward": 90}
+
+
+class Layer:
+    """One layer's variables and programs, inside any graph.
+
+    Attributes:
+        tensors: each name's tensor, in the shape that the call gives it. The inputs are there
+            from the start, for the caller to fill; building a pass adds its outputs.
+    """
+
+    def __init__(self, graph: ipu.Graph, call: Call, folder: Path | None = None) -> None:
+        self.graph, self.call, self._folder = graph, call, folder
+        self._steps, batch, neurons = call.shape
+        self._lanes = batch * neurons
+        self._widths, self._tiles = self._place()
+        self._grids: dict[int, Grid] = {}
+        self._edges: dict[str, ipu.Tensor | ipu.Regions] = {}
+        self._nothing = {
+            dtype: graph.add_variable(dtype, 0, "nothing") for dtype in (call.dtype, "float")
+        }
+        self.tensors: dict[str, ipu.Tensor] = {}
+        self._recurrence = None
+        for name, shape in call.inputs:
+            if call.is_matrix(name):
+                self._vertex("Product")
+                self._recurrence = Recurrence(graph, call.dtype, batch, neurons)
+                self.tensors[name] = self._recurrence.matrix
+            elif name in names.PARAMETERS:
+                self._add_parameter(name, shape)
+            else:
+                self._add_trace(name)
+
+    def _place(self) -> tuple[list[int], np.ndarray]:
+        call, target = self.call, self.graph.target
+        used = {*call.given, *call.outputs, *call.saved.values(), "spikes", "v"}
+        traces = sum(len(call.shape_of(name)) == 3 for name in used)
+        # The rest of a tile is for code, exchange and the recurrent matrix.
+        budget = target.bytes_per_tile // (3 if call.neuron.recurrence == "full" else 2)
+        lane = traces * self._steps * (2 if call.dtype == "half" else 4) + 128
+        return cut_lanes(self._lanes, target.num_tiles, target.workers, budget // lane)
+
+    def _vertex(self, name: str) -> str:
+        return vertex(self.graph, name, self.call.dtype, self._folder)
+
+    def _grid(self, rows: int) -> Grid:
+        if rows not in self._grids:
+            self._grids[rows] = Grid([rows], self._widths)
+        return self._grids[rows]
+
+    def _add_rows(self, name: str, rows: int, dtype: str) -> ipu.Tensor:
+        """A [rows, lanes] variable with each column on its lane's tile, for the field ``name``."""
+        grid = self._grid(rows)
+        stored = self.graph.add_variable(dtype, rows * self._lanes, name)
+        self._edges[name] = blocks = grid.blocks(stored)
+        self.graph.set_tile_mapping(blocks, self._tiles)
+        return grid.as_matrix(stored).reshape(rows, self._lanes)
+
+    def _add_trace(self, name: str) -> None:
+        shape = self.call.shape_of(name)
+        rows = self._steps if len(shape) == 3 else 1
+        self.tensors[name] = self._add_rows(name, rows, self.call.dtype).reshape(shape)
+
+    def _add_parameter(self, name: str, shape: tuple[int, ...]) -> None:
+        self.tensors[name] = values = self.graph.add_variable(self.call.dtype, shape, name)
+        self.graph.map_linearly(values, grain=96)
+        if values.size == 1:
+            self._edges[name] = values.flatten()
+        else:
+            self._edges[name] = self._grid(1).blocks(values.broadcast_to(self.call.shape[1:]))
+
+    def _add_neurons(self, kind: str, edges: list[str], **fields: Any) -> ipu.Execute:
+        """A compute set with a vertex for each block. Edges that were never added are empty."""
+        call, widths = self.call, np.array(self._widths)
+        for name in (*names.PARAMETERS, *names.STATE, *edges):
+            fields[name] = self._edges.get(name, self._nothing[call.dtype])
+        fields.update(
+            lanes=widths,
+            steps=self._steps,
+            rule=ipu_codelets.rule(call.neuron, call.snntorch),
+            slope=call.neuron.slope,
+        )
+        steps = self._steps if self._recurrence is None else 1
+        name = self._vertex(kind if self._recurrence is None else f"{kind}Step")
+        compute_set = self.graph.add_compute_set(kind.lower())
+        cycles = (widths + 1) // 2 * (steps + 1) * _INSTRUCTIONS[kind]
+        self.graph.add_vertices(compute_set, name, self._tiles, fields, cycles)
+        return ipu.Execute(compute_set)
+
+    def _add_clock(self, program: ipu.Sequence) -> ipu.Regions:
+        """A counter for each worker, set to zero. Poplar's Repeat has no index of its own."""
+        zeros = np.zeros((len(self._widths), self.graph.target.workers), np.uint32)
+        source = self.graph.add_constant(zeros, "zeros")
+        clock = self.graph.add_variable("unsigned", zeros.shape, "clock")
+        for tensor in (source, clock):
+            self.graph.set_tile_mapping(tensor, self._tiles)
+        program.add(ipu.Copy(source, clock))
+        return clock.split()
+
+    def _feedback(self, partials: ipu.Tensor) -> ipu.Regions:
+        grid = self._grid(len(partials))
+        return grid.blocks(grid.in_block_order(partials))
+
+    def forward(self) -> ipu.Program:
+        """The program that computes the traces from ``x``."""
+        call = self.call
+        needed = {*call.outputs, *call.saved.values()}
+        if self._recurrence is not None:  # each step resumes from the traces
+            needed |= {"spikes", "v", "i"} if call.neuron.current else {"spikes", "v"}
+        traces = ["spikes", "v", "i", "h"]
+        for name in traces:
+            if name in needed:
+                self._add_trace(name)
+        if self._recurrence is None:
+            return self._add_neurons("Forward", ["x", *traces])
+
+        program, product = ipu.Sequence(), self.graph.add_compute_set("forward product")
+        published = self._add_rows("published", 1, call.dtype)
+        step = self._add_neurons(
+            "Forward",
+            ["x", *traces, "published"],
+            clock=self._add_clock(program),
+            feedback=self._feedback(self._recurrence.multiply(product, published, forward=True)),
+        )
+        program.add(step)
+        program.add(ipu.Repeat(self._steps, ipu.Sequence(ipu.Execute(product), step)))
+        return program
+
+    def backward(self) -> ipu.Program:
+        """The program that computes the gradients, from the traces of :meth:`forward` if built."""
+        call, program = self.call, ipu.Sequence()
+        if "x" in call.given:
+            self._edges.update({name: self._edges[trace] for name, trace in call.saved.items()})
+        gradients = [f"grad_{name}" for name in ("x", *names.STATE)]
+        for name in gradients:
+            if name in call.outputs:
+                self._add_trace(name)
+        wanted = [
+            name
+            for name in ipu_codelets.PARAMETERS
+            if name in call.gradients and not call.is_matrix(name)
+        ]
+        sums = self._add_rows("sums", len(wanted), "float") if wanted else None
+        edges = [*SAVED, *names.COTANGENTS, *gradients]
+        fields = {
+            "sums": self._edges.get("sums", self._nothing["float"]),
+            "wanted": sum(1 << ipu_codelets.PARAMETERS.index(name) for name in wanted),
+        }
+        if self._recurrence is None:
+            program.add(self._add_neurons("Backward", edges, **fields))
+        else:
+            self._backward_by_steps(self._recurrence, program, edges, fields)
+        if sums is not None:
+            self._sum_lanes(dict(zip(wanted, sums)), program)
+        return program
+
+    def _backward_by_steps(
+        self, matrix: Recurrence, program: ipu.Sequence, edges: list[str], fields: dict[str, Any]
+    ) -> None:
+        product, end = self.graph.add_compute_set("backward product"), ipu.Sequence()
+        published = self._add_rows("published", 1, self.call.dtype)
+        last_spikes = self._add_rows("last_spikes", 1, self.call.dtype)
+        self._add_rows("carry", 3, "float")
+        if "recurrent" in self.call.gradients:
+            gradient = matrix.gradient(program, product, end, published, last_spikes)
+            self.tensors["grad_recurrent"] = gradient
+        step = self._add_neurons(
+            "Backward",
+            [*edges, "published", "last_spikes", "carry"],
+            clock=self._add_clock(program),
+            feedback=self._feedback(matrix.multiply(product, published, forward=False)),
+            **fields,
+        )
+        program.add(ipu.Repeat(self._steps, ipu.Sequence(step, ipu.Execute(product))))
+        program.add(step)
+        program.add(end)
+
+    def _sum_lanes(self, sums: dict[str, ipu.Tensor], program: ipu.Sequence) -> None:
+        """Turn each parameter's gradient in each lane into its gradient."""
+        call, (_, batch, neurons) = self.call, self.call.shape
+        self._vertex("SumRows")
+        for shape in ((neurons,), ()):
+            group = [name for name in sums if call.shape_of(name) == shape]
+            if not group:
+                continue
+            matrix = ipu.concat([sums[name].reshape(batch, neurons) for name in group], 1)
+            if not shape:
+                per_neuron = sum_rows(self.graph, matrix, "float", program, "batch sums")
+                matrix = per_neuron.reshape(len(group), neurons).transpose()
+            total = sum_rows(self.graph, matrix, call.dtype, program, "parameter gradients")
+            for name, gradient in zip(group, total.reshape(len(group), *shape)):
+                self.tensors[f"grad_{name}"] = gradient
+
+
+@dataclasses.dataclass(frozen=True)
+class Built:
+    """A graph of one call. Each input and output has a host handle of its own name."""
+
+    graph: ipu.Graph
+    program: ipu.Program
+    inputs: dict[str, ipu.Tensor]
+    outputs: dict[str, ipu.Tensor]
+
+
+def build(call: Call, target: ipu.Target | None = None, folder: Path | None = None) -> Built:
+    """The graph of a call, on one Mk2 unless told, from our codelets or a ``folder`` of copies."""
+    graph, program = ipu.Graph(target), ipu.Sequence()
+    layer = Layer(graph, call, folder)
+    inputs = dict(layer.tensors)
+    if "x" in inputs:
+        program.add(layer.forward())
+    if call.gradients:
+        program.add(layer.backward())
+    outputs = {name: layer.tensors[name] for name in call.outputs}
+    for name, tensor in inputs.items():
+        graph.create_host_write(name, tensor)
+    for name, tensor in outputs.items():
+        graph.create_host_read(name, tensor)
+    return Built(graph, program, inputs, outputs)

@@ -1,0 +1,218 @@
+"""snnTorch's four LIF modules, with its arguments, defaults, results and ``state_dict`` keys."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+import torch
+from torch import Tensor, nn
+
+from ipu_impl import autograd
+from ipu_impl.spiking import SpikingNeuron, feature_rank
+from ipu_impl.surrogate import Surrogate
+
+
+class Leaky(SpikingNeuron):
+    """Leaky integrate-and-fire neurons: ``spk, mem = lif(input_, mem)``."""
+
+    _STATE = ("mem",)
+    _ZERO_AT = "before_decay"
+
+    def __init__(
+        self,
+        beta: float | Tensor,
+        threshold: float | Tensor = 1.0,
+        spike_grad: Surrogate | None = None,
+        surrogate_disable: bool = False,
+        init_hidden: bool = False,
+        inhibition: bool = False,
+        learn_beta: bool = False,
+        learn_threshold: bool = False,
+        reset_mechanism: str = "subtract",
+        state_quant: Any = False,
+        output: bool = False,
+        graded_spikes_factor: float | Tensor = 1.0,
+        learn_graded_spikes_factor: bool = False,
+        reset_delay: bool = True,
+    ) -> None:
+        super().__init__(locals())
+
+    def forward(self, input_: Tensor, mem: Tensor | None = None) -> Any:
+        return self._step(input_, mem)
+
+    init_leaky = SpikingNeuron.reset_mem
+
+
+class Synaptic(SpikingNeuron):
+    """Neurons with a decaying synaptic current: ``spk, syn, mem = lif(input_, syn, mem)``."""
+
+    _STATE = ("syn", "mem")
+
+    def __init__(
+        self,
+        alpha: float | Tensor,
+        beta: float | Tensor,
+        threshold: float | Tensor = 1.0,
+        spike_grad: Surrogate | None = None,
+        surrogate_disable: bool = False,
+        init_hidden: bool = False,
+        inhibition: bool = False,
+        learn_alpha: bool = False,
+        learn_beta: bool = False,
+        learn_threshold: bool = False,
+        reset_mechanism: str = "subtract",
+        state_quant: Any = False,
+        output: bool = False,
+        reset_delay: bool = True,
+    ) -> None:
+        super().__init__(locals())
+
+    def forward(self, input_: Tensor, syn: Tensor | None = None, mem: Tensor | None = None) -> Any:
+        return self._step(input_, syn, mem)
+
+    init_synaptic = SpikingNeuron.reset_mem
+
+
+class _SelfConnections(nn.Module):
+    """Holds ``V`` where snnTorch's ``state_dict`` has it a second time."""
+
+    def __init__(self, V: Tensor) -> None:
+        super().__init__()
+        self.V = V
+
+
+class _Recurrent(SpikingNeuron):
+    """Neurons whose spikes are fed back through the submodule ``recurrent``."""
+
+    V: Tensor
+    recurrent: nn.Module
+
+    def __init__(self, arguments: Mapping[str, Any]) -> None:
+        super().__init__(arguments)
+        sizes = ("linear_features", "conv2d_channels", "kernel_size")
+        for name in (*sizes, "all_to_all", "learn_recurrent"):
+            setattr(self, name, arguments[name])
+        features, channels, kernel = (arguments[name] for name in sizes)
+        given = tuple(name for name in sizes if arguments[name])
+        if not self.all_to_all:
+            if given:
+                raise TypeError(f"all_to_all=False feeds back through V, and takes no {given[0]}")
+            self._register("V", arguments["V"], arguments["learn_recurrent"])
+            self.recurrent = _SelfConnections(self.V)
+        elif given == sizes[:1]:
+            self.recurrent = nn.Linear(features, features)
+        elif given == sizes[1:]:
+            height, width = (kernel, kernel) if isinstance(kernel, int) else kernel
+            self.recurrent = nn.Conv2d(
+                channels, channels, kernel, padding=(height // 2, width // 2)
+            )
+        else:
+            raise TypeError(
+                "all_to_all=True needs either linear_features, or conv2d_channels and kernel_size"
+            )
+        self.recurrent.requires_grad_(bool(self.learn_recurrent))
+
+    def _run(
+        self, x: Tensor, start: Mapping[str, Tensor], steps: int, shape: torch.Size, result: Any
+    ) -> dict[str, Tensor]:
+        parameters, feedback = self._neuron_parameters(), self.recurrent
+        # The tiles feed back plain spikes, with their gradient.
+        plain = not self.surrogate_disable and (autograd.tracing() or not self._graded())
+        one_to_one = isinstance(feedback, _SelfConnections)
+        if plain and one_to_one:
+            return self._launch(x, start, steps, shape, result, {**parameters, "recurrent": self.V})
+        if plain and type(feedback) is nn.Linear and feature_rank(parameters) == 1:
+            if shape[-1:] != (feedback.in_features,):
+                raise ValueError(
+                    f"linear_features is {feedback.in_features}, but a step's input has shape "
+                    f"{list(shape)}"
+                )
+            if feedback.bias is not None:
+                x = x + feedback.bias.to(x.dtype)
+            return self._launch(x, start, steps, shape, result, parameters, feedback.weight)
+
+        # Any other feedback, such as a convolution, is torch's. It runs between the steps.
+        history = []
+        for step in [x] * steps if x.shape == shape else x.unbind(0):
+            spk = start["spk"] if "spk" in start else torch.zeros_like(step)
+            rest = {name: value for name, value in start.items() if name != "spk"}
+            weighted = spk * self.V.to(spk.dtype) if one_to_one else feedback(spk)
+            start = self._launch(step + weighted, rest, 1, shape, shape, parameters)
+            history.append(start)
+        return {name: torch.stack([past[name] for past in history]).view(result) for name in start}
+
+
+class RLeaky(_Recurrent):
+    """Recurrent leaky integrate-and-fire neurons: ``spk, mem = lif(input_, spk, mem)``."""
+
+    _STATE = ("spk", "mem")
+
+    def __init__(
+        self,
+        beta: float | Tensor,
+        V: float | Tensor = 1.0,
+        all_to_all: bool = True,
+        linear_features: int | None = None,
+        conv2d_channels: int | None = None,
+        kernel_size: int | tuple[int, int] | None = None,
+        threshold: float | Tensor = 1.0,
+        spike_grad: Surrogate | None = None,
+        surrogate_disable: bool = False,
+        init_hidden: bool = False,
+        inhibition: bool = False,
+        learn_beta: bool = False,
+        learn_threshold: bool = False,
+        learn_recurrent: bool = True,
+        reset_mechanism: str = "subtract",
+        state_quant: Any = False,
+        output: bool = False,
+        reset_delay: bool = True,
+    ) -> None:
+        super().__init__(locals())
+
+    def forward(self, input_: Tensor, spk: Tensor | None = None, mem: Tensor | None = None) -> Any:
+        return self._step(input_, spk, mem)
+
+    init_rleaky = SpikingNeuron.reset_mem
+
+
+class RSynaptic(_Recurrent):
+    """Recurrent neurons with a synaptic current: ``spk, syn, mem = lif(input_, spk, syn, mem)``."""
+
+    _STATE = ("spk", "syn", "mem")
+
+    def __init__(
+        self,
+        alpha: float | Tensor,
+        beta: float | Tensor,
+        V: float | Tensor = 1.0,
+        all_to_all: bool = True,
+        linear_features: int | None = None,
+        conv2d_channels: int | None = None,
+        kernel_size: int | tuple[int, int] | None = None,
+        threshold: float | Tensor = 1.0,
+        spike_grad: Surrogate | None = None,
+        surrogate_disable: bool = False,
+        init_hidden: bool = False,
+        inhibition: bool = False,
+        learn_alpha: bool = False,
+        learn_beta: bool = False,
+        learn_threshold: bool = False,
+        learn_recurrent: bool = True,
+        reset_mechanism: str = "subtract",
+        state_quant: Any = False,
+        output: bool = False,
+        reset_delay: bool = True,
+    ) -> None:
+        super().__init__(locals())
+
+    def forward(
+        self,
+        input_: Tensor,
+        spk: Tensor | None = None,
+        syn: Tensor | None = None,
+        mem: Tensor | None = None,
+    ) -> Any:
+        return self._step(input_, spk, syn, mem)
+
+    init_rsynaptic = SpikingNeuron.reset_mem

@@ -1,0 +1,159 @@
+"""Running a layer's graph on the emulator, the SDK's IPUModel or hardware."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import dataclasses
+import functools
+import importlib
+import os
+import threading
+import zlib
+from pathlib import Path
+from typing import Any, Iterator
+
+import ipu_emulator as ipu
+import numpy as np
+
+from ipu_impl.call import Call
+from ipu_impl.layer import build
+from snnref.spec import Numerics, Unavailable, Unsupported, UsageError
+from snnref.spec.vocabulary import unknown
+
+PLACES = ("emulator", "ipumodel", "ipu")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Where and how a graph runs. See :func:`options`."""
+
+    place: str = "emulator"
+    half: str | Numerics | None = None
+    single: str | Numerics | None = None
+    checks: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.place not in PLACES:
+            raise unknown("place", self.place, PLACES)
+        for dtype, storage in (("half", "fp16"), ("float", "fp32")):
+            if self.numerics(dtype).storage != storage:
+                raise UsageError(f"{self.numerics(dtype).name} is not a profile of {storage}")
+
+    @classmethod
+    def to_judge(cls, place: str, numerics: Numerics, x: np.ndarray) -> Options:
+        """Checks on. Each case has its own random bits, and the same ones when it is replayed."""
+        seed = zlib.crc32(x.tobytes()) if numerics.rounding == "stochastic" else 0
+        half, single = (numerics, None) if numerics.storage == "fp16" else (None, numerics)
+        return cls(place, half, single, checks=True, seed=seed)
+
+    def numerics(self, dtype: str) -> Numerics:
+        chosen, plain = (self.half, "fp16") if dtype == "half" else (self.single, "fp32")
+        return Numerics.named(chosen or own_profiles(self.place)[plain])
+
+
+def own_profiles(place: str) -> dict[str, str]:
+    """What plain fp32 and fp16 are in each place. IPUModel computes as its host does."""
+    return {name: name if place == "ipumodel" else f"ipu-{name}" for name in ("fp32", "fp16")}
+
+
+_DEFAULT = Options()
+_current = contextvars.ContextVar("ipu_impl.options", default=_DEFAULT)
+
+
+def current() -> Options:
+    return _current.get()
+
+
+@contextlib.contextmanager
+def options(**changes: Any) -> Iterator[None]:
+    """Choose where and how the modules run inside a ``with`` block.
+
+    A backward pass keeps the options of its forward pass. Inside a PopTorch model, PopTorch's own
+    options apply instead.
+
+    Args:
+        place: ``"emulator"`` (the default), ``"ipumodel"`` or ``"ipu"``.
+        half: the profile of float16 layers, such as ``"ipu-fp16-nan"`` or
+            ``"ipu-fp16-stochastic"``. The default saturates and rounds to nearest.
+        single: the profile of float32 layers. The default flushes subnormals.
+        checks: whether the emulator checks every load and store. The default is ``False``.
+        seed: the seed of stochastic rounding.
+    """
+    token = _current.set(dataclasses.replace(current(), **changes))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def floating_point(numerics: Numerics) -> ipu.FloatingPoint:
+    """The tiles' settings that honour ``numerics``."""
+    if numerics.storage not in ("fp32", "fp16"):
+        raise Unsupported(f"the IPU stores float and half, not {numerics.storage}")
+    if numerics.accumulator == "fp64":
+        raise Unsupported("the IPU accumulates in float, not fp64")
+    if numerics.function_ulps < 1:
+        raise Unsupported("exp on the tiles is not promised to better than 1 ulp")
+    if numerics.storage == "fp32":
+        if numerics.overflow != "inf":
+            raise Unsupported("float overflows to infinity on the IPU")
+        return ipu.FloatingPoint.named("ipu" if numerics.subnormals == "flush" else "ieee")
+    subnormals = "keep" if numerics.overflow == "inf" else "flush"  # float's, as on the hardware
+    return ipu.FloatingPoint(numerics.overflow, numerics.rounding, subnormals)
+
+
+def _sdk(place: str) -> Any:
+    try:
+        return importlib.import_module("ipu_emulator.sdk")
+    except ModuleNotFoundError:
+        raise Unavailable(f"{place} needs Graphcore's Poplar SDK: source its `enable`") from None
+
+
+def where(place: str) -> str:
+    """Describe a place for reports. Raises ``Unavailable`` if this machine lacks it."""
+    if place == "emulator":
+        return "built-in emulator of one Mk2 IPU, on the host"
+    return str(_sdk(place).where(place))
+
+
+def start(graph: ipu.Graph, program: ipu.Program, numerics: Numerics, options: Options) -> Any:
+    """An engine for a graph, in the place that ``options`` names and no other."""
+    settings: dict[str, Any] = {"floating_point": floating_point(numerics), "seed": options.seed}
+    if options.place == "emulator":
+        return ipu.Engine(graph, program, checks=options.checks, **settings)
+    return _sdk(options.place).Engine(graph, program, options.place, **settings)
+
+
+class Runner:
+    """One call's graph, compiled and loaded. Call it with the inputs as arrays, by name."""
+
+    def __init__(
+        self,
+        call: Call,
+        options: Options | None = None,
+        target: ipu.Target | None = None,
+        folder: Path | None = None,
+    ) -> None:
+        options = options or Options()
+        built = build(call, target, folder)
+        self.call = call
+        self.engine = start(built.graph, built.program, options.numerics(call.dtype), options)
+        self._lock = threading.Lock()
+
+    def __call__(self, **arrays: np.ndarray) -> dict[str, np.ndarray]:
+        shapes = {name: np.shape(array) for name, array in arrays.items()}
+        if shapes != self.call.given:
+            raise UsageError(f"this graph takes {self.call.given}, not {shapes}")
+        with self._lock:
+            for name, array in arrays.items():
+                self.engine.write(name, array)
+            self.engine.run()
+            return {name: self.engine.read(name) for name in self.call.outputs}
+
+
+#: A runner from a cache of the 32 latest. An engine's memory is about that of its arrays.
+runner = functools.lru_cache(maxsize=32)(Runner)
+if hasattr(os, "register_at_fork"):  # a child must not share its parent's engines
+    os.register_at_fork(after_in_child=runner.cache_clear)
