@@ -9,21 +9,36 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from snnref.conformance.result import CheckFailed, Result
+    from snnref.conformance.run import check
+    from snnref.judge import Judgement, judge_trace
     from snnref.oracle import simulate
     from snnref.spec import Neuron, Numerics, Unavailable, Unsupported, UsageError, backend, preset
 
 __all__ = [
+    "CheckFailed",
+    "Judgement",
     "Neuron",
     "Numerics",
+    "Result",
     "Unavailable",
     "Unsupported",
     "UsageError",
     "backend",
+    "check",
+    "judge_trace",
     "preset",
     "simulate",
 ]
 
-_HOMES = {"simulate": "snnref.oracle"}
+_HOMES = {
+    "CheckFailed": "snnref.conformance.result",
+    "Judgement": "snnref.judge",
+    "Result": "snnref.conformance.result",
+    "check": "snnref.conformance.run",
+    "judge_trace": "snnref.judge",
+    "simulate": "snnref.oracle",
+}
 
 
 def __getattr__(name: str) -> Any:

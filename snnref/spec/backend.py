@@ -16,9 +16,11 @@ class Traits:
 
     where: str | Callable[[], str] = "Python function, on the host"
     neuron: str | Neuron | None = None
+    numerics: tuple[str, ...] = ("fp32", "fp16")
     profiles: Mapping[str, str] = dataclasses.field(default_factory=dict)
     pins: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     scalars: bool | tuple[str, ...] = False
+    neurons: int | None = None
 
 
 def backend(**traits: Any) -> Callable[[Function], Function]:
@@ -28,10 +30,12 @@ def backend(**traits: Any) -> Callable[[Function], Function]:
         where: where it runs, for reports. A function is called once before the first case, and
             raises ``Unavailable`` if the backend cannot run on this machine.
         neuron: the neuron to check when the caller names none.
+        numerics: the numerics that the command line and the suite check when none are named.
         profiles: the numerics that it really has when a plain format is asked for, such as
             ``{"fp16": "ipu-fp16"}``.
         pins: the values of parameters that it fixes.
         scalars: the parameters that it takes as one value for the whole layer, or ``True``.
+        neurons: the layer's size, if it takes only one.
     """
     record = Traits(**traits)
 

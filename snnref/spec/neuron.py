@@ -28,7 +28,7 @@ CHOICES: dict[str, tuple[Any, ...]] = {
         "rectangle",
         "exponential",
     ),
-    "leak": ("product", "euler"),
+    "leak": ("product", "euler", "exp"),
 }
 
 
@@ -54,8 +54,9 @@ class Neuron:
         count: ``"multi"`` emits one spike for each multiple of the threshold that h exceeds.
         surrogate: the function that stands for dz/dh in the backward pass.
         slope: the surrogate's constant.
-        leak: ``"euler"`` says that the decay may be computed as ``h − (1 − beta)·h``. The
-            equations are the same; the judge allows for the other roundings.
+        leak: how a decay may be computed: as ``beta·h``, as ``h − (1 − beta)·h`` (``"euler"``), or
+            with beta made from a time constant (``"exp"``). The equations are the same; the
+            judge allows for the other roundings.
     """
 
     current: bool = False

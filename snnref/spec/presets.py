@@ -40,10 +40,14 @@ PRESETS: dict[str, Neuron] = {
     "norse.LIFRecurrentCell": Neuron(
         **{**_NORSE, "current": True, "recurrence": "full", "detach_reset": True}
     ),
-    "sinabs.LIF": Neuron(**_IMMEDIATE, tie="ge", count="multi", surrogate="exponential", slope=2.0),
+    "sinabs.LIF": Neuron(
+        **_IMMEDIATE, tie="ge", count="multi", surrogate="exponential", slope=2.0, leak="exp"
+    ),
 }
 
 PAPER = tuple(name for name in PRESETS if name.startswith("paper."))
+#: Presets of code that needs an IPU, and so was read but not run.
+FROM_SOURCE = tuple(name for name in PRESETS if name.startswith(("snntorch-ipu.", "finkbeiner.")))
 
 
 def preset(name: str | Neuron, **fields: Any) -> Neuron:

@@ -1,0 +1,5 @@
+import sys
+
+from snnref.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Inputs for checks: fixed hard cases, drawn cases, real data, and their shrinking."""

@@ -1,0 +1,48 @@
+"""The ``snnref`` command. Each subcommand is a module with ``configure`` and ``run``."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.metadata
+import sys
+from typing import Sequence
+
+from snnref.spec import UsageError
+
+__all__ = ["main"]
+
+_COMMANDS = {
+    "check": "run a backend through the conformance cases",
+    "verify": "judge a recorded trace, or the results of `snnref gen`",
+    "identify": "say which conventions and constants explain a trace or a backend",
+    "gen": "write cases for a chip, a simulator or another language",
+    "train": "train a spiking network",
+    "list": "show the presets, numerics and backends",
+    "doctor": "say what this machine can run, and what to do next",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="snnref",
+        description="A reference and a tolerance-free judge for spiking-neuron kernels.",
+        epilog="Exit status: 0 pass, 1 fail, 2 bad usage or input, 3 inconclusive.",
+    )
+    parser.add_argument("--version", action="version", version=importlib.metadata.version("snnref"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in _COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if arguments[:1] == [name]:  # the others' imports would only slow the start
+            module = importlib.import_module(f"snnref.cli.{name}")
+            module.configure(command)
+    options = parser.parse_args(arguments)
+    try:
+        return module.run(options)
+    except UsageError as error:
+        print(f"snnref: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("snnref: interrupted", file=sys.stderr)
+        return 130

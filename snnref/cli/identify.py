@@ -1,0 +1,58 @@
+"""``snnref identify``"""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from snnref.cli import options as shared
+from snnref.conformance.identify import identify_backend
+from snnref.conformance.offline import declared, read_trace
+from snnref.conformance.subject import Subject, split_settings
+from snnref.diagnosis.search import Diagnosis, diagnose
+from snnref.diagnosis.words import sentences
+from snnref.files.traces import TEXT_SUFFIXES, TraceFile
+from snnref.report.record import write_json
+from snnref.spec import Neuron, Numerics, preset
+from snnref.spec.settings import parse_settings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "subject", metavar="TRACE|BACKEND", help="an npz or CSV trace, or a backend"
+    )
+    shared.add_declaration(parser)
+    parser.add_argument("--json", type=Path, metavar="FILE", help="write every fit as JSON")
+
+
+def run(options: argparse.Namespace) -> int:
+    settings, path = parse_settings(options.set), Path(options.subject)
+    shared.check_reports(options, path)
+    fields, pins = split_settings(settings)
+    expected = preset(options.neuron, **fields) if options.neuron else None
+    if path.suffix.lower() in (".npz", *TEXT_SUFFIXES) or path.is_file():
+        diagnosis = _from_file(path, options.numerics, expected or Neuron(**fields), pins)
+    else:
+        numerics = Numerics.named(options.numerics or "fp32")
+        diagnosis = identify_backend(Subject(options.subject), options.neuron, numerics, settings)
+    lines = sentences(diagnosis, expected)
+    print("\n".join(lines))
+    if options.json:
+        write_json(options.json, {**dataclasses.asdict(diagnosis), "diagnosis": lines})
+    return 0 if diagnosis.fits and diagnosis.backward != "unexplained" else 1
+
+
+def _from_file(path: Path, numerics: str | None, base: Neuron, pins: dict[str, float]) -> Diagnosis:
+    file = TraceFile.read(path)
+    declaration = declared(path, file.meta, "paper.lif", numerics, {})[1]
+    held, recurrent = {*file.arrays, *pins}, file.arrays.get("recurrent")
+    full = recurrent is not None and recurrent.ndim == 2 and len(set(recurrent.shape)) == 1
+    widest = Neuron(  # the neuron that has a use for every input in the file
+        current="alpha" in held,
+        recurrence="full" if full else "self" if "recurrent" in held else "none",
+        reset="set",
+        count="multi" if "spikes0" in file.arrays and file.arrays["spikes0"].max() > 1 else "one",
+    )
+    inputs, outputs = read_trace(file, widest, declaration, pins)
+    return diagnose([{**inputs, **outputs}], declaration, base)

@@ -1,0 +1,1 @@
+"""Running a backend through the cases, and reaching a verdict on it."""

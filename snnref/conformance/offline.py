@@ -1,0 +1,219 @@
+"""Checking through files, for a chip, a simulator or another language."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from pathlib import Path
+from typing import Any, Iterable, Mapping
+
+import numpy as np
+
+from snnref._files import atomic_write
+from snnref.cases.case import Array, Case, Setup
+from snnref.conformance.evidence import Evidence
+from snnref.conformance.identify import explain_failure
+from snnref.conformance.result import Result
+from snnref.conformance.subject import split_settings
+from snnref.conformance.trial import Trial, judged
+from snnref.files import saved
+from snnref.files.npz import check_version, write_npz
+from snnref.files.table import write_table
+from snnref.files.traces import TEXT_SUFFIXES, TraceFile, pinned
+from snnref.judge import Judgement, Violation
+from snnref.judge.trace import split_trace
+from snnref.spec import Neuron, Numerics, UsageError, preset
+from snnref.spec import vocabulary as names
+
+MANIFEST = "manifest.json"
+MANIFEST_VERSION = 1
+_WHERE = "elsewhere; judged from files"
+_CASE_FILE = re.compile(r"cases/[\w-]+\.(npz|csv)")
+
+
+def generate(folder: Path, setup: Setup, cases: Iterable[Case], suffix: str) -> int:
+    """Write cases, then the manifest. A case's name ends in a digest of its inputs."""
+    if folder.exists() and not (folder.is_dir() and _is_ours(folder)):
+        raise UsageError(f"{folder} is neither empty nor a folder that `snnref gen` wrote")
+    entries = []
+    for number, case in enumerate(cases):
+        digest = saved.fingerprint(setup.neuron, setup.numerics, case)
+        name = f"{number:03}-{case.name}-{digest}{suffix}"
+        if suffix == ".csv":
+            write_table(folder / "cases" / name, case.inputs)
+        else:
+            write_npz(
+                folder / "cases" / name, case.inputs, saved.describe(setup.neuron, setup.numerics)
+            )
+        entries.append(
+            {
+                "name": case.name,
+                "inputs": f"cases/{name}",
+                "result": f"results/{name}",
+                "shape": list(case.shape),
+                "scalars": [key for key, array in case.inputs.items() if not array.ndim],
+                "bias_test": case.bias_test,
+                "digest": digest,
+            }
+        )
+    about = saved.describe(setup.neuron, setup.numerics)
+    manifest = {"version": MANIFEST_VERSION, **about, "cases": entries}
+    with atomic_write(folder / MANIFEST) as stream:
+        stream.write(json.dumps(manifest, indent=1).encode())
+    (folder / "results").mkdir(exist_ok=True)
+    return len(entries)
+
+
+def _is_ours(folder: Path) -> bool:
+    if (folder / MANIFEST).exists():
+        return bool(_read_manifest(folder))
+    return all(
+        path.name in ("cases", "results") or path.name[0] == "." for path in folder.iterdir()
+    )
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        if path.stat().st_size > 1 << 26:
+            raise ValueError("it is larger than 64 MiB")
+        manifest = json.loads(path.read_bytes())
+        check_version(manifest, MANIFEST_VERSION)
+        for entry in manifest["cases"]:
+            if not _CASE_FILE.fullmatch(entry["inputs"]):
+                raise ValueError(f"{entry['inputs']!r} is not a case file")
+            entry["scalars"] = [str(name) for name in entry["scalars"]]
+            entry["name"], entry["digest"] = str(entry["name"]), str(entry["digest"])
+    except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+        raise UsageError(
+            f"cannot read {path}: {getattr(error, 'strerror', '') or error!s}"
+        ) from None
+    return manifest
+
+
+def declared(
+    path: Path,
+    meta: Mapping[str, Any],
+    neuron: str | None,
+    numerics: str | None,
+    fields: Mapping[str, Any],
+) -> tuple[Neuron, Numerics]:
+    """What the user named, or else what the file records."""
+    recorded = saved.described(path, meta) if "neuron" in meta else (None, None)
+    chosen, declaration = neuron or recorded[0], numerics or recorded[1]
+    if chosen is None or declaration is None:
+        raise UsageError(f"{path} does not say what it holds: give --neuron and --numerics")
+    return preset(chosen, **fields), Numerics.named(declaration)
+
+
+def verify_trace(
+    path: Path, neuron: str | None, numerics: str | None, settings: Mapping[str, Any]
+) -> Result:
+    """Judge one trace of the user's own, or a saved case."""
+    fields, pins = split_settings(settings)
+    file = TraceFile.read(path)
+    record, declaration = declared(path, file.meta, neuron, numerics, fields)
+    inputs, outputs = read_trace(file, record, declaration, pins)
+    setup = Setup.of(record, declaration, inputs)
+    trial = judged(setup, Case(path.name, inputs, (), bool(file.meta.get("bias_test"))), outputs)
+    evidence = Evidence(setup, Result(str(path), _WHERE, record, declaration))
+    evidence.count(trial)
+    result = evidence.result
+    if not result.failure:
+        result.doubts += [
+            f"the bounds are too wide to judge {name}" for name in trial.judgement.blind_outputs
+        ]
+        evidence.annotate()
+    return _explained(setup, result, file)
+
+
+def read_trace(
+    file: TraceFile, neuron: Neuron, numerics: Numerics, pins: Mapping[str, Any]
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    arrays = pinned(file.normalised(numerics, neuron.recurrence == "full"), pins)
+    try:
+        inputs, outputs = split_trace(neuron, arrays)
+    except UsageError as error:
+        hint = "; give it with --set NAME=VALUE" if "no default" in str(error) else ""
+        raise UsageError(f"{file.path}: {error}{hint}") from None
+    for name, array in outputs.items():
+        if name in (*names.TRACES, "grad_x") and array.shape != inputs["x"].shape:
+            shapes = f"{list(file.arrays[name].shape)}, and x has {list(file.arrays['x'].shape)}"
+            raise UsageError(f"{file.path}: {name} has shape {shapes}")
+    return inputs, outputs
+
+
+def verify_folder(
+    folder: Path, neuron: str | None, numerics: str | None, settings: Mapping[str, Any]
+) -> Result:
+    """Judge the result of every case in a folder's manifest."""
+    manifest, (fields, pins) = _read_manifest(folder), split_settings(settings)
+    if pins:
+        raise UsageError(f"the cases fix {', '.join(pins)}: pin parameters in `snnref gen`")
+    generated = saved.described(folder / MANIFEST, manifest)
+    record, declaration = declared(folder / MANIFEST, manifest, neuron, numerics, fields)
+    setup = Setup.of(record, declaration, names.INPUTS)
+    evidence, file = Evidence(setup, Result(str(folder), _WHERE, record, declaration)), None
+    for entry in manifest["cases"]:
+        case = _read_case(folder, entry, *generated)
+        evidence.setup = setup = Setup.of(record, declaration, case.inputs)
+        stem = folder / "results" / Path(entry["inputs"]).name
+        candidates = [stem.with_suffix(suffix) for suffix in (".npz", *TEXT_SUFFIXES)]
+        found = [path for path in candidates if path.exists()]
+        if len(found) > 1:
+            raise UsageError(f"there are two results for one case: {found[0]} and {found[1]}")
+        file = TraceFile.read(found[0]) if found else None
+        evidence.add(_judge_result(setup, case, file, stem))
+        if evidence.result.failure:
+            break
+    return _explained(setup, evidence.conclude(), file)
+
+
+def _read_case(folder: Path, entry: Mapping[str, Any], neuron: Neuron, numerics: Numerics) -> Case:
+    file = TraceFile.read(folder / entry["inputs"])
+    arrays = file.normalised(numerics, neuron.recurrence == "full")
+    inputs = {k: np.array(a.flat[0]) if k in entry["scalars"] else a for k, a in arrays.items()}
+    case = Case(entry["name"], inputs, (), bool(entry.get("bias_test")))
+    if saved.fingerprint(neuron, numerics, case) != entry["digest"]:
+        raise UsageError(f"{file.path} has changed since `snnref gen` wrote it")
+    return case
+
+
+def _judge_result(setup: Setup, case: Case, file: TraceFile | None, expected: Path) -> Trial:
+    def failed(detail: str) -> Trial:
+        return Trial(case, {}, Judgement((Violation("contract", detail=detail),)))
+
+    if file is None:
+        pattern = f"{expected.name.rpartition('-')[0]}-*"
+        older = next(expected.parent.glob(pattern), None)
+        stale = f"; {older.name} is stale, made from other inputs" if older else ""
+        return failed(f"the result {expected} is missing{stale}")
+    arrays = file.normalised(setup.numerics, setup.neuron.recurrence == "full", case.shape)
+    for name in set(arrays).intersection(case.inputs):
+        echoed, given = (
+            setup.store(a.astype(np.float64)) for a in (arrays[name], case.inputs[name])
+        )
+        if (echoed.shape != given.shape and echoed.ndim and given.ndim) or (echoed != given).any():
+            return failed(f"the result {file.path} is stale: its {name} is not the case's")
+    outputs = {name: array for name, array in arrays.items() if name in names.OUTPUTS}
+    if "spikes" not in outputs:
+        return failed(f"the result {file.path} has no spikes")
+    return judged(setup, case, outputs)
+
+
+def _explained(setup: Setup, result: Result, file: TraceFile | None) -> Result:
+    if result.failure is None:
+        return result
+    violation = result.failure.violation
+    resolution = file.resolution(violation.output, setup.numerics) if file else 0.0
+    if (
+        file
+        and max(violation.low - violation.value, violation.value - violation.high) <= resolution
+    ):
+        doubt = (
+            f"{violation.output} in {file.path} has too few digits to be judged: print 9 or more"
+        )
+        return dataclasses.replace(result, failure=None, doubts=[doubt])
+    result.failure.diagnosis = explain_failure(None, setup, result.failure.found)
+    return result

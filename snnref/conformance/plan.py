@@ -1,0 +1,32 @@
+"""Which backends, neurons and numerics to cross, for the command line and the suite alike."""
+
+from __future__ import annotations
+
+from typing import Any, Iterable, Mapping, Sequence
+
+from snnref.cases.case import Setup
+from snnref.conformance import registry
+from snnref.conformance.subject import Subject
+
+
+def plan(
+    backends: Sequence[str] | None,
+    neurons: Sequence[str] | None,
+    numerics: Sequence[str] | None,
+    settings: Mapping[str, Any],
+    scalars: Iterable[str] = (),
+    size: int | None = None,
+) -> list[tuple[Subject, Setup]]:
+    """Everything is loaded and validated here, so that a mistake shows before any case runs."""
+    found = []
+    for backend in dict.fromkeys(backends or registry.DEFAULT):
+        family = registry.expand(backend)
+        for name in [name for name in family if name in (neurons or ())] or family:
+            subject = Subject(name)
+            wanted = [name] if len(family) > 1 and name in (neurons or ()) else neurons
+            found += [
+                (subject, subject.setup(neuron, declared, settings, scalars, size))
+                for neuron in dict.fromkeys(wanted or subject.default_neurons())
+                for declared in dict.fromkeys(numerics or subject.traits.numerics)
+            ]
+    return found

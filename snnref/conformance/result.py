@@ -1,0 +1,132 @@
+"""The outcome of checking one backend on one neuron under one numerics."""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+from pathlib import Path
+
+import numpy as np
+
+from snnref.conformance.trial import Trial
+from snnref.judge import Violation
+from snnref.judge.verdict import FAIL, INCONCLUSIVE, PASS, Coverage
+from snnref.spec import Neuron, Numerics
+from snnref.spec import vocabulary as names
+from snnref.spec.presets import describe
+
+
+@dataclasses.dataclass
+class Failure:
+    """The first case that failed.
+
+    Attributes:
+        found: the case as it was first run. ``shrunk`` is the smallest that fails in the same way.
+        saved: the file that holds the shrunk case and what the backend returned for it.
+        diagnosis: which other conventions or constants would explain the outputs.
+    """
+
+    found: Trial
+    shrunk: Trial
+    saved: Path | None = None
+    diagnosis: tuple[str, ...] = ()
+
+    @property
+    def violation(self) -> Violation:
+        assert self.shrunk.violation is not None
+        return self.shrunk.violation
+
+
+@dataclasses.dataclass
+class Result:
+    """A verdict, and how much it rests on.
+
+    Attributes:
+        where: where the backend ran.
+        cases: how many cases were judged. ``declined`` counts the others, by the backend's reason.
+        outputs: the coverage of each output, over all cases.
+        doubts: why the verdict is inconclusive, if it is.
+        notes: what a pass leaves open.
+    """
+
+    backend: str
+    where: str
+    neuron: Neuron
+    numerics: Numerics
+    cases: int = 0
+    declined: dict[str, int] = dataclasses.field(default_factory=dict)
+    outputs: dict[str, Coverage] = dataclasses.field(default_factory=dict)
+    doubts: list[str] = dataclasses.field(default_factory=list)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    failure: Failure | None = None
+
+    @property
+    def verdict(self) -> str:
+        """``"pass"``, ``"fail"`` or ``"inconclusive"``."""
+        if self.failure:
+            return FAIL
+        return INCONCLUSIVE if self.doubts or not self.cases else PASS
+
+    @property
+    def grade(self) -> str:
+        """``"full"`` if each step was replayed from recorded states, else the weaker grade."""
+        if "v" not in self.outputs:
+            return "spikes only"
+        return "no current" if self.neuron.current and "i" not in self.outputs else "full"
+
+    @property
+    def worst(self) -> float:
+        """The largest error, as a share of its bound."""
+        return max((coverage.worst for coverage in self.outputs.values()), default=0.0)
+
+    @property
+    def unchecked(self) -> float:
+        """The share of returned values that were blind or may have overflowed."""
+        total = Coverage()
+        for coverage in self.outputs.values():
+            total.merge(coverage)
+        return total.unchecked if total.elements else 1.0
+
+    @property
+    def missing(self) -> list[str]:
+        """The outputs that were never returned, and so are unchecked."""
+        return [name for name in names.outputs_of(self.neuron) if name not in self.outputs]
+
+    @property
+    def title(self) -> str:
+        return f"{self.backend} as {describe(self.neuron)} in {self.numerics.name}"
+
+    def details(self) -> list[str]:
+        """Lines that explain the verdict."""
+        if not self.failure:
+            declined = [f"declined {count} cases: {why}" for why, count in self.declined.items()]
+            return [*self.doubts, *declined, *self.notes]
+        failure, case = self.failure, self.failure.shrunk.case
+        size = " x ".join(map(str, case.shape))
+        lines = [str(failure.violation), f"case {case.name!r}, steps x batch x neurons = {size}"]
+        if failure.shrunk is not failure.found:
+            lines[-1] += f", shrunk from {' x '.join(map(str, failure.found.case.shape))}"
+        if case.chunks:
+            lines[-1] += f", in calls of {', '.join(map(str, case.chunks))} steps"
+        if case.inputs["x"].size <= 12:
+            lines += [f"  {name} = {_short(array)}" for name, array in failure.shrunk.trace.items()]
+        lines += failure.diagnosis
+        if failure.saved:
+            path = shlex.quote(str(failure.saved))
+            lines.append(f"saved as {path}; run it again with --replay, or check(..., replay=...)")
+        return lines + self.notes
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{self.verdict}: {self.title}", *self.details()])
+
+
+def _short(array: np.ndarray) -> str:
+    return "[" + ", ".join(f"{value:.9g}" for value in array.astype(np.float64).flat[:144]) + "]"
+
+
+class CheckFailed(AssertionError):
+    """The verdict was fail or inconclusive. ``result`` has the details."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        self.result = result

@@ -1,0 +1,169 @@
+"""Checking a backend: choose the cases, run them, and explain the first failure."""
+
+from __future__ import annotations
+
+import functools
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, Callable, Iterable, Iterator, Mapping
+
+from snnref.cases.case import Array, Case, Setup
+from snnref.cases.drawn import draw_cases
+from snnref.cases.hard import hard_case, hard_names
+from snnref.cases.real import load_stimuli, real_case
+from snnref.cases.shrink import shrink
+from snnref.conformance.evidence import Evidence
+from snnref.conformance.identify import explain_failure
+from snnref.conformance.result import CheckFailed, Failure, Result
+from snnref.conformance.subject import Subject
+from snnref.conformance.trial import Trial, run_case
+from snnref.files.saved import fingerprint, load_case, save_case
+from snnref.judge import Violation
+from snnref.judge.verdict import PASS
+from snnref.spec import Neuron, Numerics, Unsupported, UsageError
+from snnref.spec import vocabulary as names
+
+EXAMPLES = 20
+FAILURES = "snnref-failures"
+
+
+def check(
+    backend: str | Callable[..., Any],
+    neuron: str | Neuron | None = None,
+    numerics: str | Numerics | None = None,
+    *,
+    examples: int = EXAMPLES,
+    seed: int = 0,
+    scalars: bool | Iterable[str] = False,
+    neurons: int | None = None,
+    data: str | os.PathLike[str] | None = None,
+    replay: str | os.PathLike[str] | None = None,
+    save_to: str | os.PathLike[str] = FAILURES,
+    **settings: Any,
+) -> Result:
+    """Check that a backend computes a neuron, and raise unless it passes.
+
+    Args:
+        backend: a function whose arguments are named as the inputs are and which returns a dict
+            of outputs; or a backend's name, ``"module:function"`` or ``"file.py:function"``.
+        neuron: a :class:`Neuron` or a preset's name. The default is the backend's own, or else
+            the simplest of the paper's neurons that fits its arguments.
+        numerics: a :class:`Numerics` or its name. The default is ``"fp32"``.
+        examples: how many cases Hypothesis draws, on top of the fixed hard ones.
+        seed: seeds those draws.
+        scalars: the parameters to pass as one value for the whole layer, or ``True`` for all.
+            Annotating an argument as ``float`` does the same.
+        neurons: the layer's size, for a backend that takes only one.
+        data: a folder of MNIST or N-MNIST files that drives a 1,000-neuron layer as well.
+        replay: a saved case to run instead of all the others.
+        save_to: the folder in which a failing case is saved.
+        **settings: fields of the neuron to change (``tie="ge"``), and parameters to pin
+            (``beta=0.9``, or ``gain=lambda beta: 1 - beta``).
+
+    Raises:
+        CheckFailed: an ``AssertionError``, if the verdict is fail or inconclusive.
+        UsageError: if the arguments make no sense, or the backend is unavailable.
+    """
+    __tracebackhide__ = True
+    subject = Subject(backend)
+    if replay is not None:
+        result = replay_case(subject, Path(replay), neuron, numerics, settings)
+    else:
+        neuron = subject.default_neurons()[0] if neuron is None else neuron
+        numerics = subject.traits.numerics[0] if numerics is None else numerics
+        setup = subject.setup(neuron, numerics, settings, scalars, neurons)
+        check_draws(examples, seed)
+        stimuli = {} if data is None else load_stimuli(data, seed)
+        result = run_cases(subject, setup, all_cases(setup, examples, seed, stimuli))
+        explain(subject, setup, result, Path(save_to))
+    if result.verdict != PASS:
+        raise CheckFailed(result)
+    return result
+
+
+def check_draws(examples: int, seed: int) -> None:
+    for name, value in (("examples", examples), ("seed", seed)):
+        if not isinstance(value, int) or value < 0:
+            raise UsageError(f"{name} is a whole number, 0 or more, not {value!r}")
+
+
+def all_cases(
+    setup: Setup,
+    examples: int = EXAMPLES,
+    seed: int = 0,
+    stimuli: Mapping[str, Array] | None = None,
+) -> Iterator[Case]:
+    for name in hard_names(setup):
+        yield hard_case(setup, name)
+    yield from draw_cases(setup, examples, seed)
+    for name, stimulus in (stimuli or {}).items():
+        yield real_case(setup, name, stimulus, seed)
+
+
+def run_cases(subject: Subject, setup: Setup, cases: Iterable[Case]) -> Result:
+    """Judge cases until one fails."""
+    evidence = Evidence(setup, Result(subject.name, subject.where, setup.neuron, setup.numerics))
+    for case in cases:
+        try:
+            evidence.add(run_case(subject, setup, case))
+        except Unsupported as reason:
+            evidence.decline(str(reason) or "unsupported")
+        if evidence.result.failure:
+            break
+    return evidence.conclude()
+
+
+def replay_case(
+    subject: Subject,
+    path: Path,
+    neuron: str | Neuron | None,
+    numerics: str | Numerics | None,
+    settings: Mapping[str, Any],
+) -> Result:
+    """Run one saved case. It passes if it no longer fails, however little else it shows."""
+    saved_neuron, saved_numerics, case = load_case(path)
+    unnamed = set(case.inputs).intersection(names.PARAMETERS).difference(subject.arguments)
+    pins = {name: case.inputs[name] for name in unnamed}
+    setup = subject.setup(neuron or saved_neuron, numerics or saved_numerics, {**pins, **settings})
+    result = run_cases(subject, setup, [case])
+    if result.cases:
+        result.doubts, result.notes = [], [f"only the case in {path} was run"]
+    return result
+
+
+def explain(subject: Subject, setup: Setup, result: Result, folder: Path) -> None:
+    """Shrink, diagnose and save the result's failure, if it has one."""
+    failure = result.failure
+    if failure is None:
+        return
+    failed: dict[int, Trial] = {id(failure.found.case): failure.found}
+    attempt = functools.partial(_attempt, subject, setup, failed)
+    failure.shrunk = failed[id(shrink(setup, failure.found.case, failure.violation, attempt))]
+    failure.diagnosis = explain_failure(subject, setup, failure.found)
+    for place in (folder, Path(tempfile.gettempdir()) / f"{FAILURES}-{os.getpid()}"):
+        try:
+            failure.saved = _save(setup, failure, place)
+            break
+        except UsageError as error:  # the verdict matters more than where its case is kept
+            result.notes.append(str(error))
+
+
+def _attempt(
+    subject: Subject, setup: Setup, failed: dict[int, Trial], case: Case
+) -> Violation | None:
+    try:
+        trial = run_case(subject, setup, case)
+    except (Unsupported, UsageError):
+        return None
+    if trial.violation is None or trial.case is not case:
+        return None
+    failed[id(case)] = trial
+    return trial.violation
+
+
+def _save(setup: Setup, failure: Failure, folder: Path) -> Path:
+    trial = failure.shrunk
+    name = f"{trial.case.name}-{fingerprint(setup.neuron, setup.numerics, trial.case)}.npz"
+    save_case(folder / name, setup.neuron, setup.numerics, trial.case, trial.outputs)
+    return folder / name

@@ -1,0 +1,48 @@
+"""MNIST's IDX files, gzipped or not."""
+
+from __future__ import annotations
+
+import gzip
+import math
+import re
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from snnref.spec import UsageError
+
+MAX_BYTES = 1 << 30
+_NAME = re.compile(r"(?!\.).*idx\d[-._]ubyte(\.gz)?", re.IGNORECASE)
+
+
+def find_files(folder: Path) -> list[Path]:
+    return sorted(
+        path for path in folder.rglob("*") if _NAME.fullmatch(path.name) and path.is_file()
+    )
+
+
+def read_idx(path: Path) -> np.ndarray:
+    """An array of unsigned bytes, of at most ``MAX_BYTES``."""
+    try:
+        with open(path, "rb") as raw:
+            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            magic = stream.read(4)
+            if len(magic) < 4 or magic[:3] != b"\0\0\x08" or not 1 <= magic[3] <= 4:
+                raise ValueError("it does not start as an IDX file of bytes does")
+            if f"idx{magic[3]}" not in path.name.lower() and _NAME.fullmatch(path.name):
+                raise ValueError(f"its header gives {magic[3]} dimensions, unlike its name")
+            shape = struct.unpack(f">{magic[3]}I", stream.read(4 * magic[3]))
+            size = math.prod(shape)
+            if not 0 < size <= MAX_BYTES:
+                raise ValueError(
+                    f"its header gives {size:,} values; the limit is 1 to {MAX_BYTES:,}"
+                )
+            content = stream.read(size + 1)
+            if len(content) != size:
+                found = "more" if len(content) > size else f"only {len(content):,}"
+                raise ValueError(f"its header gives {size:,} values, but it holds {found}")
+    except (OSError, EOFError, ValueError, struct.error, zlib.error) as error:
+        raise UsageError(f"cannot read {path}: {error}") from None
+    return np.frombuffer(content, np.uint8).reshape(shape)

@@ -1,0 +1,1 @@
+"""Naming the conventions and constants that would explain a trace."""

@@ -1,0 +1,97 @@
+"""Reading a trace in either format, and smoothing over differences that change no value."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Mapping
+
+import numpy as np
+
+from snnref.files.npz import read_npz
+from snnref.files.table import read_table
+from snnref.spec import Numerics, UsageError
+from snnref.spec import vocabulary as names
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+@dataclasses.dataclass(frozen=True)
+class TraceFile:
+    """The arrays of a file as they were stored, and what snnref recorded about them."""
+
+    path: Path
+    arrays: dict[str, np.ndarray]
+    meta: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> TraceFile:
+        text = path.suffix.lower() in TEXT_SUFFIXES
+        stored, meta = (read_table(path), {}) if text else read_npz(path)
+        arrays = {name.lower(): array for name, array in stored.items()}
+        if len(arrays) < len(stored):
+            raise UsageError(f"{path} holds names that differ only in letter case")
+        for name in arrays:
+            if name not in names.INPUTS and name not in names.OUTPUTS:
+                raise names.unknown(f"array in {path}:", name, names.INPUTS + names.OUTPUTS)
+        return cls(path, arrays, meta)
+
+    @property
+    def text(self) -> bool:
+        return self.path.suffix.lower() in TEXT_SUFFIXES
+
+    def normalised(
+        self, numerics: Numerics, full: bool, shape: tuple[int, ...] | None = None
+    ) -> dict[str, np.ndarray]:
+        """Restore dropped axes, and the storage values that decimal outputs stand for."""
+        if shape is None:
+            if "x" not in self.arrays:
+                raise UsageError(f"{self.path} has no input x")
+            given = self.arrays["x"].shape
+            shape = {1: (*given, 1, 1), 2: (*given[:1], 1, *given[1:])}.get(len(given), given)
+        arrays = {}
+        for name, array in self.arrays.items():
+            if array.dtype == np.dtype("V2") and numerics.storage == "bf16":
+                array = array.view(numerics.dtype)  # how np.save writes bfloat16
+            array = names.real_array(f"{name} in {self.path}", array)
+            if self.text and name in names.OUTPUTS and name != "spikes":
+                with np.errstate(over="ignore"):
+                    array = array.astype(numerics.dtype)
+            arrays[name] = _reshaped(name, array, shape, full)
+        return arrays
+
+    def resolution(self, name: str, numerics: Numerics) -> float:
+        """The place of the last digit printed in a column, if there are too few; otherwise 0."""
+        values = self.arrays[name].ravel()[:2000] if self.text and name in self.arrays else []
+        texts = [np.format_float_positional(v, trim="-") for v in values if np.isfinite(v)]
+        digits = max(
+            (len(t.replace("-", "").replace(".", "").strip("0")) for t in texts), default=0
+        )
+        if not 2 < digits < numerics.format.precision * 0.3:
+            return 0.0
+        return float(np.nanmax(np.abs(values)) * 10.0 ** (1 - digits))
+
+
+def _reshaped(name: str, array: np.ndarray, shape: tuple[int, ...], full: bool) -> np.ndarray:
+    source = name.replace("grad_", "")
+    if source == "recurrent" and full:
+        wanted = shape[2:] * 2
+    else:
+        wanted = (
+            shape[2:]
+            if source in names.PARAMETERS
+            else shape[1:]
+            if source in names.STATE
+            else shape
+        )
+    if [n for n in array.shape if n != 1] == [n for n in wanted if n != 1] and array.ndim:
+        return array.reshape(wanted)
+    return array.reshape(()) if array.size == 1 and len(wanted) < 3 else array
+
+
+def pinned(arrays: Mapping[str, np.ndarray], pins: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Add the values that a file leaves out. A pin may not contradict the file."""
+    for name in set(pins).intersection(arrays):
+        if not np.allclose(arrays[name].astype(np.float64), pins[name], rtol=2.0**-8, atol=0):
+            raise UsageError(f"{name} is set to {pins[name]}, but the file holds other values")
+    return {**{name: np.asarray(value, np.float64) for name, value in pins.items()}, **arrays}

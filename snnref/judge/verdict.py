@@ -1,0 +1,134 @@
+"""What the judge reports about one trace."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+
+from snnref.spec import vocabulary as names
+
+PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
+
+
+@dataclasses.dataclass(frozen=True)
+class Violation:
+    """One thing that no legal backend would have done.
+
+    Attributes:
+        rule: ``"bound"``, ``"exact"`` (a certified value), ``"bias"``, or ``"contract"`` (a wrong
+            shape or dtype, an exception, a missing result).
+        output: the output's name, if one is to blame.
+        index: where in that output: (step, sample, neuron) for a sequence.
+        value: what the backend gave; ``low`` and ``high`` are the allowed interval.
+        detail: the explanation, for rules that concern no single element.
+    """
+
+    rule: str
+    output: str = ""
+    index: tuple[int, ...] = ()
+    value: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    detail: str = ""
+
+    @property
+    def place(self) -> dict[str, int]:
+        """The index, by the names of its axes."""
+        axes = ("step", "sample", "neuron")[3 - len(self.index) :]
+        if self.output == "grad_recurrent" and len(self.index) == 2:
+            axes = ("neuron", "source")
+        return dict(zip(axes, self.index))
+
+    def __str__(self) -> str:
+        if self.detail:
+            return f"{self.output}: {self.detail}" if self.output else self.detail
+        place = ", ".join(f"{axis} {at}" for axis, at in self.place.items())
+        allowed = f"the allowed interval is [{self.low:.9g}, {self.high:.9g}]"
+        if self.rule == "exact":
+            allowed += ", since every operation here is exact"
+        return f"{self.output}{' at ' if place else ''}{place} is {self.value:.9g}; {allowed}"
+
+    def order(self) -> tuple[float, ...]:
+        """Sorts causes before their effects: forward in time, then backward, then the sums."""
+        if self.detail:
+            return (-1 if self.rule == "contract" else 3,)
+        step = self.index[0] if len(self.index) == 3 else 0
+        if self.output in names.TRACES:
+            return (0, step, -names.TRACES.index(self.output), *self.index)
+        if self.output == "grad_x":
+            return (1, -step, *self.index)
+        return (2, names.GRADIENTS.index(self.output), *self.index)
+
+
+@dataclasses.dataclass
+class Coverage:
+    """How well the bounds saw one output. Counts are of elements.
+
+    Attributes:
+        worst: the largest error, as a share of its bound.
+        informative: elements that the equations do not make zero. For spikes, all of them.
+        blind: informative elements whose bound exceeds a tenth of their value, or spikes that
+            could legally have gone either way.
+        overflowed: elements that were not judged because they, or a cause of theirs, may overflow.
+        sharp: elements whose bound is so tight that 1.1 times any legal value breaks it.
+        exact: elements that had to match to the bit; ``ties`` of them met the threshold exactly.
+    """
+
+    elements: int = 0
+    worst: float = 0.0
+    violations: int = 0
+    informative: int = 0
+    blind: int = 0
+    overflowed: int = 0
+    sharp: int = 0
+    exact: int = 0
+    ties: int = 0
+
+    @property
+    def unchecked(self) -> float:
+        """The share of elements that were blind or overflowed."""
+        return (self.blind + self.overflowed) / max(self.elements, 1)
+
+    @property
+    def conclusive(self) -> bool:
+        if self.exact == self.elements:
+            return True
+        at_stake = self.informative + self.overflowed
+        return 2 * (self.blind + self.overflowed) <= at_stake and (self.sharp > 0 or not at_stake)
+
+    def merge(self, other: Coverage) -> None:
+        for field in dataclasses.fields(self):
+            mine, theirs = getattr(self, field.name), getattr(other, field.name)
+            setattr(self, field.name, max(mine, theirs) if field.name == "worst" else mine + theirs)
+
+
+@dataclasses.dataclass(frozen=True)
+class Judgement:
+    """The verdict on one trace. It is true only for a pass.
+
+    Attributes:
+        violations: the first violation in each output that has one, the likeliest cause first.
+        outputs: the coverage of each output that was judged.
+    """
+
+    violations: tuple[Violation, ...]
+    outputs: dict[str, Coverage] = dataclasses.field(default_factory=dict)
+
+    @property
+    def verdict(self) -> str:
+        """``"pass"``, ``"fail"`` or ``"inconclusive"``."""
+        if self.violations:
+            return FAIL
+        return PASS if self.outputs and not self.blind_outputs else INCONCLUSIVE
+
+    @property
+    def blind_outputs(self) -> list[str]:
+        return [name for name, coverage in self.outputs.items() if not coverage.conclusive]
+
+    def __bool__(self) -> bool:
+        return self.verdict == PASS
+
+    def __str__(self) -> str:
+        if self.verdict == INCONCLUSIVE:
+            return f"inconclusive: the bounds are too wide to judge {', '.join(self.blind_outputs)}"
+        return f"fail: {self.violations[0]}" if self.violations else PASS

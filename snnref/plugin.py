@@ -1,0 +1,49 @@
+"""The pytest plugin. It loads in every pytest run, so it imports nothing but pytest until used."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pytest
+
+_OPTIONS = (
+    ("backend", "a backend's name, module:function or file.py:function (default: numba, emulator)"),
+    ("neuron", "a preset (default: those of the paper that fit the backend's arguments)"),
+    ("numerics", "a numerics profile (default: fp32 and fp16)"),
+    ("set", "NAME=VALUE: change a field of the neuron, or pin a parameter"),
+    ("scalar", "a parameter that has one value for the whole layer"),
+)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("snnref", "spiking-neuron conformance (--pyargs snnref.suite)")
+    for name, purpose in _OPTIONS:
+        group.addoption(f"--snn-{name}", action="append", default=[], help=f"{purpose}; repeatable")
+    group.addoption("--snn-neurons", type=int, help="the layer's size, if only one is supported")
+    group.addoption("--snn-examples", type=int, help="how many cases Hypothesis draws")
+    group.addoption("--snn-seed", type=int, default=0, help="seeds the drawn cases")
+    group.addoption("--snn-data", help="a folder of MNIST or N-MNIST files to drive a layer with")
+    known = "a file with one pattern of test ids a line, each expected to fail"
+    group.addoption("--snn-known-failures", help=known)
+    parser.addini("snn_known_failures", known)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    known = config.getoption("snn_known_failures")
+    if not known and config.getini("snn_known_failures"):
+        known = config.rootpath / config.getini("snn_known_failures")
+    if known:
+        from snnref.suite.known import KnownFailures
+
+        config.pluginmanager.register(KnownFailures(known))
+    if config.getoption("snn_backend"):
+        from snnref.suite.session import SuiteSession
+
+        config.pluginmanager.register(SuiteSession(config), "snnref-session")
+
+
+def pytest_generate_tests(metafunc: Any) -> None:
+    if metafunc.module.__name__.startswith("snnref.suite."):
+        from snnref.suite.session import session_of
+
+        session_of(metafunc.config).parametrize(metafunc)
