@@ -2,5 +2,6 @@
 
 from snnref.engine.jit.threads import threads
 from snnref.engine.layer import numba_backend
+from snnref.engine.network.trainer import NumbaTrainer
 
-__all__ = ["numba_backend", "threads"]
+__all__ = ["NumbaTrainer", "numba_backend", "threads"]

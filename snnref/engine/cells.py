@@ -15,7 +15,7 @@ from snnref.engine.kernels.copies import clear
 from snnref.spec import Neuron, Unsupported
 
 #: From this many neuron-steps a call, compiling the switches in is worth its second or two.
-SPECIALISE_FROM = 1 << 21
+SPECIALISE_FROM = 1 << 20
 
 #: ``feed(a, c)`` gives the calls that set c to a·Rᵀ going forward, or add a·R to c going back.
 Product = Callable[[Matrix, Matrix], "list[np.ndarray]"]
@@ -24,9 +24,9 @@ NOWHERE = Matrix()
 
 
 def parameter_table(
-    neuron: Neuron, values: Mapping[str, Any], count: int, width: int
+    neuron: Neuron, values: Mapping[str, Any], places: Any, width: int
 ) -> np.ndarray:
-    """The parameters of ``count`` neurons as rows. The neurons that pad them out never fire."""
+    """The parameters as rows. Neurons that are not at ``places`` are padding, and never fire."""
     if not 1e-30 < neuron.slope < 1e30:
         raise Unsupported(f"the Numba engine works in fp32, too narrow for slope {neuron.slope:g}")
     table = memory.zeros((on.SCALE + 1, width))
@@ -34,7 +34,7 @@ def parameter_table(
     table[on.SLOPE] = neuron.slope
     table[on.SCALE] = neuron.slope * (math.pi / 2 if neuron.surrogate == "atan" else 1)
     for name, value in values.items():
-        table[on.ROWS[name], :count] = value
+        table[on.ROWS[name], places] = value
     return table
 
 

@@ -79,7 +79,7 @@ def _run(neuron: Neuron, numerics: Numerics, given: dict[str, np.ndarray]) -> di
 
     rows = [name for name in on.ROWS if not (full and name == "recurrent")]
     values = {name: given[name] for name in rows if name in given}
-    arrays["table"] = parameter_table(neuron, values, count, plan.width)
+    arrays["table"] = parameter_table(neuron, values, slice(count), plan.width)
     if full:
         arrays["recurrent"] = weights = memory.zeros((plan.width, plan.width))
         weights[:count, :count] = given.get("recurrent", 0)

@@ -26,7 +26,7 @@ _WORDS = types.CPointer(types.int64)
 _TYPES = {
     "int": types.int64,
     "Floats": types.CPointer(types.float32),
-    "Ints": types.CPointer(types.uint32),
+    "Shorts": types.CPointer(types.uint16),
     "Words": _WORDS,
 }
 
@@ -52,7 +52,7 @@ def _machine() -> Any:
 
 
 class Kernel:
-    """A function of integers and pointers, annotated ``int``, ``Floats``, ``Ints`` or ``Words``.
+    """A function of integers and pointers, annotated ``int``, ``Floats``, ``Shorts`` or ``Words``.
 
     Calling it runs nothing: it returns the call as data, for a :class:`Program`. Arguments
     that are arrays broadcast, and give one call an element.

@@ -21,7 +21,7 @@ LANES = 16
 #: Names for annotations. A kernel's signature is read from them.
 Vector = Any
 Floats = Any
-Ints = Any
+Shorts = Any
 Words = Any
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
@@ -201,3 +201,31 @@ def prefetch(context: Any, pointer: Any, index: Any) -> Any:
         call(builder, "llvm.prefetch.p0i8", ir.VoidType(), target, I32(0), I32(3), I32(1))
 
     return types.void(pointer, types.int64), emit
+
+
+@intrinsic
+def append_nonzero(context: Any, indices: Any, count: Any, value: Any, first: Any) -> Any:
+    """Append ``first`` + k to a list of shorts for each lane k that is not zero, with no branch.
+
+    Returns the list's new length. Up to 16 elements beyond it are overwritten.
+    """
+    byte, eight = ir.IntType(8), ir.VectorType(ir.IntType(16), 8)
+    places = [[k for k in range(8) if bits >> k & 1] for bits in range(256)]
+    table = ir.ArrayType(eight, 256)([eight(row + [0] * (8 - len(row))) for row in places])
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        indices, count, value, first = values
+        rows = cgutils.global_constant(builder, builder.module.get_unique_name("places"), table)
+        base = broadcast(builder, builder.trunc(first, eight.element), 8)
+        for half in (0, 8):
+            order = ir.VectorType(I32, 8)(list(range(half, half + 8)))
+            part = builder.shuffle_vector(value, value, order)
+            set_lanes = builder.fcmp_unordered("!=", part, constant(part.type, 0.0))
+            bits = builder.zext(builder.bitcast(set_lanes, byte), I64)
+            found = builder.load(builder.gep(rows, [I64(0), bits]))
+            found = builder.add(found, builder.add(base, constant(eight, half)))
+            write(builder, indices, count, found, False)
+            count = builder.add(count, builder.ctpop(bits))
+        return count
+
+    return types.int64(indices, types.int64, value, types.int64), emit

@@ -9,7 +9,7 @@ import numpy as np
 from snnref.engine.jit.compiler import Kernel
 from snnref.engine.jit.half import load_half, store_half, to_half
 from snnref.engine.jit.program import Matrix
-from snnref.engine.jit.simd import LANES, Floats, load, splat, store
+from snnref.engine.jit.simd import LANES, Floats, load, offset, splat, store
 from snnref.engine.jit.system import copy_bytes, stack_floats
 
 _FROM_HALF, _TO_HALF, _PAD, _ROUND = 1, 2, 4, 8
@@ -57,3 +57,31 @@ def _clear(target: Floats, count: int) -> None:
 
 def clear(target: Matrix, rows: int) -> np.ndarray:
     return _clear(target.start, rows * target.stride)
+
+
+@Kernel
+def _transpose(
+    source: Floats, source_row: int, target: Floats, target_row: int, rows: int, columns: int
+) -> None:
+    for first in range(0, rows, LANES):  # a cache line of the target at a time
+        for n in range(columns):
+            column, row = offset(source, first * source_row + n), offset(target, n * target_row)
+            for r in range(min(LANES, rows - first)):
+                row[first + r] = column[r * source_row]
+
+
+def transpose(source: Matrix, target: Matrix, rows: Any, columns: Any) -> np.ndarray:
+    """``rows`` and ``columns`` are those of the source."""
+    return _transpose(source.start, source.stride, target.start, target.stride, rows, columns)
+
+
+@Kernel
+def _add_rows(source: Floats, source_row: int, rows: int, width: int, total: Floats) -> None:
+    for r in range(rows):
+        for n in range(0, width, LANES):
+            store(total, n, load(total, n) + load(source, r * source_row + n))
+
+
+def add_rows(source: Matrix, rows: int, width: int, total: Matrix) -> np.ndarray:
+    """Add every row to ``total``, in order."""
+    return _add_rows(source.start, source.stride, rows, width, total.start)

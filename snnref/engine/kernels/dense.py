@@ -10,7 +10,7 @@ from snnref.engine.jit.compiler import Kernel, inline
 from snnref.engine.jit.program import Matrix
 from snnref.engine.jit.simd import LANES, Floats, fma, load, offset, splat, store
 
-#: Values of ``seed_row`` aside, this says that a product starts from zero.
+#: The ``seed_row`` of a product that starts from zero.
 NO_SEED = -1
 
 

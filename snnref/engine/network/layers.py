@@ -1,0 +1,218 @@
+"""Each kind of layer, as the kernel calls for a block of samples.
+
+``forward`` returns the layer's output and the function that plans its backward pass. To spare the
+caches, a result overwrites its input wherever nothing needs that input again.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Callable, Tuple
+
+import numpy as np
+
+from snnref.engine.cells import NOWHERE, SPECIALISE_FROM, Cells, parameter_table
+from snnref.engine.jit.program import Matrix, in_turn, padded
+from snnref.engine.kernels import events, images
+from snnref.engine.kernels import switches as on
+from snnref.engine.kernels.copies import add_rows, clear, copy
+from snnref.engine.kernels.events import Operand, accumulate, list_events, product
+from snnref.engine.network.context import Block, Context, Flow
+from snnref.engine.network.storage import Layout, panel_width
+from snnref.engine.network.weights import Weights
+from snnref.spec.network import MaxPool
+
+Result = Tuple[Flow, Callable[[Flow], Flow]]
+
+
+class Step:
+    """Layer ``index`` of a plan."""
+
+    def __init__(
+        self, context: Context, index: int, before: Layout, after: Layout, weights: Any
+    ) -> None:
+        self.context, self.index, self.before, self.after = context, index, before, after
+        self.layer: Any = context.network.layers[index]
+        self.weights: Weights = weights
+        self.scratch = context.program.scratch
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Plan what happens once a step, rather than once a block."""
+
+    def forward(self, block: Block, x: Flow) -> Result:
+        raise NotImplementedError
+
+    def listed(self, matrix: Matrix, rows: int, depth: int, binary: bool) -> Operand:
+        kind = events.BINARY if binary else events.VALUES
+        return Operand(matrix, rows, depth).listed(self.scratch, kind)
+
+    def sum_bias(self, block: Block, d: Matrix, rows: int) -> None:
+        if self.layer.bias:
+            gradient = self.weights.gradient(block.group)
+            p, width = np.arange(gradient.count), gradient.first.stride
+            total = gradient.only(p).first.at(gradient.rows - 1)
+            block.calls.append(add_rows(d.at(0, p * width), rows, width, total))
+
+
+class DenseStep(Step):
+    def prepare(self) -> None:
+        if self.context.training and self.index:
+            self.transposed = self.weights.transposed(self.before.width)
+
+    def forward(self, block: Block, x: Flow) -> Result:
+        rows, y = x.steps * block.rows, block.flow(x.steps, self.after)
+        inputs = self.listed(x.matrix, rows, self.before.depth, x.binary)
+        block.calls += [list_events(inputs), product(inputs, self.weights.working, y.matrix, True)]
+
+        def backward(d: Flow) -> Flow:
+            block.calls.append(accumulate(inputs, d.matrix, self.weights.gradient(block.group)))
+            self.sum_bias(block, d.matrix, rows)
+            if not self.index:
+                return d
+            outputs = Operand(d.matrix, rows, self.after.depth)
+            block.calls.append(product(outputs, self.transposed, x.matrix))
+            return block.round(Flow(x.matrix, x.steps))
+
+        return block.round(y), backward
+
+
+class ConvStep(Step):
+    """A frame at a time: its windows become rows, and the rows meet the weights as events."""
+
+    def prepare(self) -> None:
+        self.depth = self.weights.parameter.depth
+        self.columns = padded(self.depth, panel_width(self.depth))
+        if self.context.training and self.index:
+            self.transposed = self.weights.transposed(self.columns)
+
+    def forward(self, block: Block, x: Flow) -> Result:
+        before, after, layer = self.before, self.after, self.layer
+        frames, y = np.arange(x.steps * block.rows), block.flow(x.steps, after)
+        windows = self.scratch(after.pixels, self.columns + 16)
+        inputs = self.listed(windows, after.pixels, self.depth, x.binary)
+
+        def each(call: np.ndarray) -> np.ndarray:
+            return call.repeat(len(frames), 0)
+
+        def patches(fold: bool) -> np.ndarray:
+            image = (x.matrix.at(frames).start, *before.shape[1:], before.shape[0], before.pitch)
+            window = (layer.size, layer.stride, layer.padding)
+            return images.patches(fold, *image, *window, windows.start, windows.stride)
+
+        def pixels(flow: Flow) -> Matrix:
+            return Matrix(flow.matrix.at(frames).start, after.pitch)
+
+        unfold = [patches(False), each(list_events(inputs))]
+        block.calls.append(in_turn(*unfold, product(inputs, self.weights.working, pixels(y), True)))
+
+        def backward(d: Flow) -> Flow:
+            self.sum_bias(block, Matrix(d.matrix.start, after.pitch), len(frames) * after.pixels)
+            calls = [*unfold, accumulate(inputs, pixels(d), self.weights.gradient(block.group))]
+            if not self.index:
+                block.calls.append(in_turn(*calls))
+                return d
+            outputs = Operand(pixels(d), after.pixels, after.shape[0])
+            if isinstance(self.context.network.layers[self.index + 1], MaxPool):
+                outputs = outputs.listed(self.scratch, events.VALUES)
+                calls.append(list_events(outputs))
+            calls += [product(outputs, self.transposed, windows), clear(x.matrix.at(frames), 1)]
+            block.calls.append(in_turn(*calls, patches(True)))
+            count = len(frames) * before.pixels
+            block.calls.append(images.trim(x.matrix.start, count, before.shape[0], before.pitch))
+            return block.round(Flow(x.matrix, x.steps))
+
+        return block.round(y), backward
+
+
+class PoolStep(Step):
+    def forward(self, block: Block, x: Flow) -> Result:
+        y, winners = block.flow(x.steps, self.after), block.flow(x.steps, self.after)
+        frames, sides, size = x.steps * block.rows, self.before.shape[1:], self.layer.size
+        image = (x.matrix.start, frames, *sides, self.before.pitch, size)
+        block.calls.append(images.pool(*image, y.matrix.start, winners.matrix.start))
+
+        def backward(d: Flow) -> Flow:
+            if any(side % size for side in sides):
+                block.calls.append(clear(x.matrix, frames))
+            block.calls.append(images.unpool(*image, d.matrix.start, winners.matrix.start))
+            return Flow(x.matrix, x.steps)
+
+        return y._replace(binary=x.binary), backward
+
+
+class SpikingStep(Step):
+    def prepare(self) -> None:
+        context, layer, layout = self.context, self.layer, self.after
+        stored = np.float16 if context.half else np.float32
+        constants = {name: stored(value) for name, value in layer.constants.items()}
+        self.mode = on.switches(layer.neuron) | on.ROUND * context.half
+        self.mode |= on.AFFINE * (layer.gain != 1 or layer.bias != 0)
+        if layer.bias == 0 and constants["threshold"] > 0:  # so padding is silent anyway
+            self.mode |= on.UNIFORM
+        table = context.array(on.SCALE + 1, layout.width)
+        table[:] = parameter_table(layer.neuron, constants, layout.places, layout.width)
+        if self.mode & on.UNIFORM:
+            table[:] = table[:, :1]
+        self.table = Matrix.of(table)
+        if self.mode & on.SELF:
+            self.weights.copy_to(self.table.at(on.RECURRENT))
+        if self.mode & on.FULL and context.training:
+            self.transposed = self.weights.transposed(layout.width)
+        network = context.network
+        work = network.steps * context.batch * max(map(math.prod, network.shapes[1:]))
+        self.specialise = work >= SPECIALISE_FROM
+
+    def forward(self, block: Block, x: Flow) -> Result:
+        context, layout, rows = self.context, self.after, block.rows
+        steps, full = context.network.steps, self.mode & on.FULL
+        shape = (steps, rows, layout.width)
+        cells = Cells(context.program, self.mode, shape, self.table, self.specialise)
+        static = x.steps < steps
+        spikes = block.flow(steps, layout) if static or full else x
+        spikes = spikes._replace(binary=not self.mode & on.MULTI)
+
+        def feed_forward(z: Matrix, target: Matrix) -> list[np.ndarray]:
+            inputs = one_step._replace(matrix=z)
+            return [list_events(inputs), product(inputs, self.weights.working, target)]
+
+        def feed_back(d: Matrix, target: Matrix) -> list[np.ndarray]:
+            return [product(Operand(d, rows, layout.depth), self.transposed, target, add=True)]
+
+        if full:
+            one_step = self.listed(NOWHERE, rows, layout.depth, spikes.binary)
+        traces = ("v", "i")[: context.recording * (1 + self.layer.neuron.current)]
+        flows = [block.flow(steps, layout) for _ in traces]
+        block.calls += cells.forward(
+            x.matrix, spikes.matrix, *(flow.matrix for flow in flows),
+            static=static, feed=feed_forward if full else None,
+        )  # fmt: skip
+        for name, flow in zip(traces, flows):
+            block.record(self.index, name, flow, layout)
+
+        result = spikes
+        if full and context.training:  # the next layer overwrites its input, and dR needs this
+            result = block.flow(steps, layout)._replace(binary=spikes.binary)
+            block.calls.append(copy(spikes.matrix, result.matrix, steps * rows, layout.width))
+
+        def backward(d: Flow) -> Flow:
+            grad_x = block.flow(steps, layout) if static and (full or context.recording) else x
+            sums = NOWHERE
+            if self.mode & on.SELF:
+                sums = self.weights.gradient(block.group).first.at(-on.RECURRENT)
+            block.calls += cells.backward(
+                d.matrix, grad_x=grad_x.matrix if grad_x.steps == steps else NOWHERE,
+                total=x.matrix if static else NOWHERE, sums=sums, static=d.steps < steps,
+                feed=feed_back if full else None,
+            )  # fmt: skip
+            if full and steps > 1:
+                gradient = self.weights.gradient(block.group)
+                fired = self.listed(spikes.matrix, (steps - 1) * rows, layout.depth, spikes.binary)
+                block.calls += [
+                    list_events(fired),
+                    accumulate(fired, grad_x.matrix.at(rows), gradient),
+                ]
+            block.record(self.index, "grad_x", grad_x, layout)
+            return block.round(Flow(x.matrix, 1)) if static else Flow(x.matrix, steps)
+
+        return result, backward
