@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Callable, Dict
 
 import numpy as np
-from ipu_emulator import Target, TileMemoryError
 
+from ipu_emulator import Target, TileMemoryError
 from ipu_impl import running
 from ipu_impl.call import Call
 from snnref.spec import Neuron, Numerics, Unsupported, backend, preset

@@ -10,10 +10,10 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-import ipu_codelets
-import ipu_emulator as ipu
 import numpy as np
 
+import ipu_codelets
+import ipu_emulator as ipu
 from ipu_impl.call import SAVED, Call
 from ipu_impl.linear import Recurrence, sum_rows, vertex
 from ipu_impl.tiling import Grid, cut_lanes

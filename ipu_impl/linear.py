@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from pathlib import Path
 
-import ipu_codelets
-import ipu_emulator as ipu
 import numpy as np
 
+import ipu_codelets
+import ipu_emulator as ipu
 from ipu_impl.tiling import GRAIN, GROUP, Grid, ceil_div, cut, round_up
 
 #: A rough count of worker instructions for each pair of elements, for cycle estimates.

@@ -66,6 +66,7 @@ class Synaptic(SpikingNeuron):
         reset_delay: bool = True,
     ) -> None:
         super().__init__(locals())
+        self._register("alpha", alpha, learn_alpha)
 
     def forward(self, input_: Tensor, syn: Tensor | None = None, mem: Tensor | None = None) -> Any:
         return self._step(input_, syn, mem)
@@ -205,6 +206,7 @@ class RSynaptic(_Recurrent):
         reset_delay: bool = True,
     ) -> None:
         super().__init__(locals())
+        self._register("alpha", alpha, learn_alpha)
 
     def forward(
         self,

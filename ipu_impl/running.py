@@ -7,15 +7,14 @@ import contextvars
 import dataclasses
 import functools
 import importlib
-import os
 import threading
 import zlib
 from pathlib import Path
 from typing import Any, Iterator
 
-import ipu_emulator as ipu
 import numpy as np
 
+import ipu_emulator as ipu
 from ipu_impl.call import Call
 from ipu_impl.layer import build
 from snnref.spec import Numerics, Unavailable, Unsupported, UsageError
@@ -104,18 +103,21 @@ def floating_point(numerics: Numerics) -> ipu.FloatingPoint:
     return ipu.FloatingPoint(numerics.overflow, numerics.rounding, subnormals)
 
 
-def _sdk(place: str) -> Any:
+@contextlib.contextmanager
+def _sdk() -> Iterator[Any]:
+    sdk = importlib.import_module("ipu_emulator.sdk")
     try:
-        return importlib.import_module("ipu_emulator.sdk")
-    except ModuleNotFoundError:
-        raise Unavailable(f"{place} needs Graphcore's Poplar SDK: source its `enable`") from None
+        yield sdk
+    except sdk.SdkUnavailable as error:
+        raise Unavailable(str(error)) from None
 
 
 def where(place: str) -> str:
     """Describe a place for reports. Raises ``Unavailable`` if this machine lacks it."""
     if place == "emulator":
         return "built-in emulator of one Mk2 IPU, on the host"
-    return str(_sdk(place).where(place))
+    with _sdk() as sdk:
+        return str(sdk.where(place))
 
 
 def start(graph: ipu.Graph, program: ipu.Program, numerics: Numerics, options: Options) -> Any:
@@ -123,7 +125,8 @@ def start(graph: ipu.Graph, program: ipu.Program, numerics: Numerics, options: O
     settings: dict[str, Any] = {"floating_point": floating_point(numerics), "seed": options.seed}
     if options.place == "emulator":
         return ipu.Engine(graph, program, checks=options.checks, **settings)
-    return _sdk(options.place).Engine(graph, program, options.place, **settings)
+    with _sdk() as sdk:
+        return sdk.Engine(graph, program, options.place, **settings)
 
 
 class Runner:
@@ -155,5 +158,3 @@ class Runner:
 
 #: A runner from a cache of the 32 latest. An engine's memory is about that of its arrays.
 runner = functools.lru_cache(maxsize=32)(Runner)
-if hasattr(os, "register_at_fork"):  # a child must not share its parent's engines
-    os.register_at_fork(after_in_child=runner.cache_clear)

@@ -56,9 +56,7 @@ class SpikingNeuron(nn.Module):
         )
         self.register_buffer("reset_mechanism_val", torch.tensor(0))
         self.reset_mechanism = arguments["reset_mechanism"]
-        for name in ("beta", "alpha"):
-            if name in arguments:
-                self._register(name, arguments[name], arguments[f"learn_{name}"])
+        self._register("beta", arguments["beta"], arguments["learn_beta"])
         for name in self._STATE:
             setattr(self, name, torch.zeros(0))
         _instances.add(self)

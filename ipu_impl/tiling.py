@@ -9,8 +9,9 @@ from __future__ import annotations
 import itertools
 from typing import Iterator, Sequence
 
-import ipu_emulator as ipu
 import numpy as np
+
+import ipu_emulator as ipu
 
 #: ``kGrain`` and the host's ``kWidth`` in lanes.hpp.
 GRAIN, GROUP = 4, 16

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, Callable, Iterable, Mapping
 
 import numpy as np
-from ipu_emulator import TileMemoryError
 
+from ipu_emulator import TileMemoryError
 from ipu_impl import running
 from ipu_impl.wiring import Launch, Wiring, is_trace
 from snnref.spec import Neuron, Numerics, Unsupported, UsageError, backend

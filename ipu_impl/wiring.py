@@ -7,9 +7,9 @@ import numbers
 from pathlib import Path
 from typing import Any, Iterable, Mapping
 
-import ipu_emulator as ipu
 import numpy as np
 
+import ipu_emulator as ipu
 from ipu_impl import running
 from ipu_impl.tiling import Grid, cut
 from snnref.spec import Neuron, Numerics, UsageError

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import ipu_codelets
-
 from ipu_impl.backends import make_backend
 
 

@@ -1,11 +1,11 @@
 """Blocks and the views between block order and row order."""
 
-import ipu_emulator as ipu
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import ipu_emulator as ipu
 from ipu_impl.tiling import GRAIN, Grid, cut_lanes
 
 quick = settings(derandomize=True, max_examples=60, deadline=None, database=None)
