@@ -9,6 +9,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from snnref import strategies
+    from snnref.adapters.pytorch import from_torch
     from snnref.conformance.result import CheckFailed, Result
     from snnref.conformance.run import check
     from snnref.judge import Judgement, judge_trace
@@ -26,9 +28,11 @@ __all__ = [
     "UsageError",
     "backend",
     "check",
+    "from_torch",
     "judge_trace",
     "preset",
     "simulate",
+    "strategies",
 ]
 
 _HOMES = {
@@ -36,6 +40,7 @@ _HOMES = {
     "Judgement": "snnref.judge",
     "Result": "snnref.conformance.result",
     "check": "snnref.conformance.run",
+    "from_torch": "snnref.adapters.pytorch",
     "judge_trace": "snnref.judge",
     "simulate": "snnref.oracle",
 }
@@ -44,6 +49,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'snnref' has no attribute {name!r}")
+    if name == "strategies":
+        return importlib.import_module("snnref.strategies")
     return getattr(importlib.import_module(_HOMES.get(name, "snnref.spec")), name)
 
 

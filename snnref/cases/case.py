@@ -97,7 +97,7 @@ class Setup:
             if name in used and name not in named and name not in fixed:
                 raise UsageError(
                     f"the decay {name} is neither an argument of the backend nor pinned: add the "
-                    f"argument, or give its value ({name}=0.9 in Python, --set {name}=0.9 in a shell)"
+                    f"argument, or give its value ({name}=0.9, or --set {name}=0.9 in a shell)"
                 )
         given = frozenset(named.intersection(used))
         return cls(neuron, numerics, given, fixed, frozenset(single), neurons, chunked)

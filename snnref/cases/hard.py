@@ -51,7 +51,7 @@ HARD: dict[str, tuple[tuple[int, int, int], Regime]] = {
     "exact-many-tiles": ((3, 1, 1031), steered.exact),
     "sum-over-time": ((520, 1, 3), regimes.long_sums),
     "sum-over-batch": ((2, 1031, 3), regimes.long_sums),
-    "sum-over-neurons": ((2, 1, 1031), regimes.long_sums),
+    "sum-over-neurons": ((2, 1, 4513), regimes.long_sums),
     "rounding-bias": ((25, 32, 96), regimes.unbiased),
 }
 

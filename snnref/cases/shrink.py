@@ -23,7 +23,7 @@ def cut(arrays: dict[str, Array], axis: int, part: slice) -> dict[str, Array]:
         if name.endswith("recurrent") and array.ndim == 2:
             array = array[part, part] if axis == 2 else array
         elif array.ndim >= 3 - axis:
-            array = array[(..., part, *[slice(None)] * (2 - axis))]
+            array = array[(slice(None),) * (array.ndim - 3 + axis) + (part,)]
         result[name] = array
     return result
 

@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "backend",
         nargs="*",
         metavar="BACKEND",
-        help="a name from `snnref list`, module:function or file.py:function (default: numba emulator)",
+        help="a name, module:function or file.py:function (default: numba and emulator)",
     )
     shared.add_declaration(parser, many=True)
     shared.add_cases(parser)

@@ -18,7 +18,7 @@ _USUAL_SLOPES = (1.0, 2.0, 4.0, 5.0, 10.0, 25.0, 100.0)
 
 
 def roundings(value: float) -> list[float]:
-    """``value`` to one significant digit, then to more: the number that someone typed comes first."""
+    """``value`` to one significant digit, then to more, so that a typed number comes first."""
     if not np.isfinite(value):
         return []
     return list(dict.fromkeys(float(f"{value:.{digits}g}") for digits in range(1, 9)))

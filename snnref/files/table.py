@@ -30,7 +30,9 @@ def write_table(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     matrices = {
         k: a.astype(np.float64) for k, a in arrays.items() if "recurrent" in k and a.ndim == 2
     }
-    columns = {axis: index.ravel() for axis, index in zip(AXES, np.indices(shape))}
+    columns: dict[str, np.ndarray] = {
+        axis: index.ravel() for axis, index in zip(AXES, np.indices(shape))
+    }
     for name, array in arrays.items():
         if name not in matrices:
             columns[name] = np.broadcast_to(array.astype(np.float64), shape).ravel()

@@ -62,7 +62,9 @@ class TraceFile:
 
     def resolution(self, name: str, numerics: Numerics) -> float:
         """The place of the last digit printed in a column, if there are too few; otherwise 0."""
-        values = self.arrays[name].ravel()[:2000] if self.text and name in self.arrays else []
+        if not self.text or name not in self.arrays:
+            return 0.0
+        values = self.arrays[name].ravel()[:2000]
         texts = [np.format_float_positional(v, trim="-") for v in values if np.isfinite(v)]
         digits = max(
             (len(t.replace("-", "").replace(".", "").strip("0")) for t in texts), default=0

@@ -121,7 +121,7 @@ class Rounded:
     def scale(self, terms: Terms, factor: Ball) -> Terms:
         """factor · Σ terms, whether the backend sums first or multiplies first."""
         if len(terms) > 1:
-            inner = sum(abs(term.c) for term in terms)
+            inner: Any = sum(abs(term.c) for term in terms)
             if self.flush or not np.max(inner) < self.largest / 2:
                 slack = self.flush * len(terms) * self.tiny * (inner > 0)
                 terms = [terms[0].widened(self._overflow(slack, 2 * inner)), *terms[1:]]

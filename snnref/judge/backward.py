@@ -112,7 +112,10 @@ def _to_spike(block: Block, d: Terms, potential: Ball | None) -> Terms:
     if block.neuron.detach_reset or block.neuron.reset == "none":
         return []
     if block.neuron.reset == "subtract":
-        return scale(d, -block.threshold)
+        # A kernel may blend, (1 − z)·h + z·(h − threshold), and then h·d cancels only on paper.
+        blended = scale(d, Ball(potential.c)) if potential and block.layer.before_decay else []
+        cancelling = [Ball(sign * term.c) for term in blended for sign in (1, -1)]
+        return scale(d, -block.threshold) + cancelling
     assert potential is not None
     return scale(d, -potential) + (scale(d, block.v_reset) if block.v_reset else [])
 

@@ -109,7 +109,9 @@ class Scorer:
             "exact" if self.exact else "bound",
             name,
             index if self.outputs[name].shape != (1,) or at[0].stop else (),
-            *(float(array[here]) for array in (value, low, high)),
+            float(value[here]),
+            float(low[here]),
+            float(high[here]),
         )
         if name not in self.first or violation.order() < self.first[name].order():
             self.first[name] = violation

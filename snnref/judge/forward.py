@@ -140,9 +140,10 @@ def _counts(block: Block, h: Ball, stored: bool) -> tuple[Array, Array, Array]:
         slack = slack + ~decided * abs(h.c) * (3 * arithmetic.eps + threshold.radius / threshold.c)
         fewest = np.maximum(np.ceil((h.c - slack) / threshold.c) - 1, 0)
         most = np.maximum(np.floor((h.c + slack) / threshold.c), 0)
-    ties = decided & (fewest != most)
+        most = np.where(most < arithmetic.largest, most, np.nan)
+    ties = decided & (fewest < most)
     if ties.any():
         fewest = np.where(ties, most, fewest) if block.neuron.tie == "ge" else fewest
         most = np.where(ties, fewest, most)
-    unknown = 0 * (slack + h.c)
+    unknown = 0 * (slack + h.c + most)
     return fewest + unknown, most + unknown, ties

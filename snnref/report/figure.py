@@ -73,7 +73,9 @@ def failure_svg(result: Result) -> bytes | None:
     bottom.set(title=f"Error of {shown[-1]} as a share of its bound, clipped at ±3", xlabel="step")
     bottom.set(ylim=(-3.5, 3.5), xlim=(times[0] - 0.6, times[-1] + 0.6))
     bottom.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    for panel in (top, *panels, bottom) if step is not None else ():
+    for panel in (top, *panels, bottom):
+        if step is None:
+            break
         panel.axvspan(
             step - 0.3, step + 0.3, color=_BAD, alpha=0.25, linewidth=0, label="first bad step"
         )

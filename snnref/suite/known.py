@@ -11,7 +11,7 @@ import pytest
 
 
 class KnownFailures:
-    """Each line is a part of a test's id, in which ``*`` matches anything; ``#`` starts a reason."""
+    """Each line is part of a test's id, where ``*`` matches anything; ``#`` starts a reason."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)

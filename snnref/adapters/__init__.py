@@ -1,0 +1,1 @@
+"""Backends made from torch code, and ready ones that run the real frameworks."""
