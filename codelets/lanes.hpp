@@ -70,8 +70,9 @@ __attribute__((noinline)) void gather(Floats &to, const T *from, unsigned count,
 
 template <typename T>
 __attribute__((noinline)) void scatter(T *to, const Floats &from, unsigned count, unsigned stride) {
+  const float *lane = reinterpret_cast<const float *>(&from);
   for (unsigned k = 0; k < count; ++k)
-    to[k * stride] = static_cast<T>(from[k]);
+    to[k * stride] = static_cast<T>(lane[k]);
 }
 
 template <typename Edge>
