@@ -61,6 +61,7 @@ class Graph:
         self.target = Target() if target is None else target
         self.codelets: list[Codelets] = []
         self.variables: list[Variable] = []
+        self.extent = 0  # the first address that no variable has
         self.initial_values: list[tuple[Tensor, Array]] = []
         self.mappings: list[tuple[Regions, Array]] = []
         self.compute_sets: list[ComputeSet] = []
@@ -82,10 +83,9 @@ class Graph:
         extents = as_shape(shape)
         if min(extents, default=0) < 0 or math.prod(extents) > 2**36:
             raise GraphError(f"a variable cannot have the shape {extents}")
-        last = self.variables[-1] if self.variables else None
-        first = last.first + last.size + 1 if last else 0
         name = str(name) or f"variable{len(self.variables)}"
-        variable = Variable(name, type_name(type), extents, first, constant)
+        variable = Variable(name, type_name(type), extents, self.extent, constant)
+        self.extent += variable.bytes // 64 * 64 + 64
         self.variables.append(variable)
         return Tensor(self, variable.type, variable, extents, ("variable", (), ()))
 
@@ -103,6 +103,8 @@ class Graph:
     def set_initial_value(self, tensor: Tensor, values: Any) -> None:
         """Give elements their values at load: one value for all, or one each."""
         array = convert(values, self._own(tensor).dtype, repr(tensor)).flatten()
+        if isinstance(tensor.base, Variable) and tensor.base.constant:
+            raise GraphError(f"{tensor} is a constant, and has its value already", check="constant")
         if array.size not in (1, tensor.size):
             raise GraphError(f"{array.size} initial values do not fit {tensor}")
         self.initial_values.append((tensor, array))

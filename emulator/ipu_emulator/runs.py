@@ -1,7 +1,7 @@
 """Arithmetic on runs: stretches of consecutive elements, held as arrays of starts and lengths.
 
-Every element of a graph has one number. Variables take their numbers in order of creation, with
-a gap between them, so a run never spans two variables.
+Variables lie in one address space in order of creation, with a gap between them, so a run never
+spans two. Runs count in elements from address zero, or in bytes once they are scaled.
 """
 
 from __future__ import annotations
@@ -16,6 +16,12 @@ Array = Any  # np.ndarray; its type parameters differ between the NumPy versions
 class Runs(NamedTuple):
     starts: Array
     lengths: Array
+
+    def scaled(self, itemsize: int) -> Runs:
+        return Runs(self.starts * itemsize, self.lengths * itemsize)
+
+    def take(self, which: Array) -> Runs:
+        return Runs(self.starts[which], self.lengths[which])
 
 
 def integers(values: Any) -> Array:

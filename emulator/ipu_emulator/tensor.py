@@ -20,20 +20,30 @@ if TYPE_CHECKING:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Variable:
-    """Storage. ``first`` is the number that its first element has in the graph."""
+    """Storage. ``address`` is where it begins, in bytes, among the variables of its graph."""
 
     name: str
     type: str
     shape: tuple[int, ...]
-    first: int
+    address: int
     constant: bool
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def element(self, number: int) -> str:
-        """An element as a user would write it, such as ``x[2, 5]``."""
+    @property
+    def bytes(self) -> int:
+        return self.size * DTYPES[self.type].itemsize
+
+    @property
+    def first(self) -> int:
+        """The address, counted in elements."""
+        return self.address // DTYPES[self.type].itemsize
+
+    def element(self, address: int) -> str:
+        """The element at an address, as a user would write it, such as ``x[2, 5]``."""
+        number = address // DTYPES[self.type].itemsize
         index = np.unravel_index(number - self.first, self.shape) if self.shape else ()
         return f"{self.name}[{', '.join(map(str, index))}]" if index else self.name
 
@@ -44,6 +54,16 @@ def _row_major(shape: Sequence[int]) -> tuple[int, ...]:
         strides.append(step)
         step *= extent
     return tuple(reversed(strides))
+
+
+def _merge(pairs: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    axes: list[tuple[int, int]] = []
+    for extent, stride in pairs:
+        if axes and axes[-1][1] == extent * stride:
+            axes[-1] = (axes[-1][0] * extent, stride)
+        elif extent != 1:
+            axes.append((extent, stride))
+    return axes
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
@@ -158,13 +178,7 @@ class Tensor:
 
     def merged_axes(self) -> list[tuple[int, int]]:
         """The fewest (extent, stride) pairs that visit the same elements in the same order."""
-        axes: list[tuple[int, int]] = []
-        for extent, stride in zip(self.shape, self.strides):
-            if axes and axes[-1][1] == extent * stride:
-                axes[-1] = (axes[-1][0] * extent, stride)
-            elif extent != 1:
-                axes.append((extent, stride))
-        return axes
+        return _merge(zip(self.shape, self.strides))
 
     def _strides_for(self, shape: tuple[int, ...]) -> tuple[int, ...] | None:
         axes, strides, left, stride = self.merged_axes(), [], 1, 1
@@ -248,7 +262,24 @@ class Tensor:
         """The elements, in order."""
         if not self.size:
             return runs.join([])
-        axes = self.merged_axes()
+        return self._runs_along(self.merged_axes())
+
+    def footprint(self) -> Runs:
+        """The bytes that the view covers, in any order. Far fewer runs for a transposed view."""
+        if self.size and isinstance(self.base, Variable):
+            axes = sorted(((s, n) for n, s in self.merged_axes() if s), reverse=True)
+            found = self._runs_along(_merge((n, s) for s, n in axes))
+        elif self.size and self._covers_base():
+            return runs.join([part.footprint() for part in self.base])  # type: ignore[union-attr]
+        else:
+            found = self.runs()
+        return found.scaled(self.dtype.itemsize)
+
+    def _covers_base(self) -> bool:
+        whole = isinstance(self.base, tuple) and self.size == sum(part.size for part in self.base)
+        return whole and all(stride for _, stride in self.merged_axes())
+
+    def _runs_along(self, axes: list[tuple[int, int]]) -> Runs:
         length = axes.pop()[0] if axes and axes[-1][1] == 1 else 1
         starts = integers([self.offset])
         for extent, stride in axes:

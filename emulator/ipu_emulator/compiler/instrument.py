@@ -1,0 +1,220 @@
+"""Put a call to the runtime's checks before every load and store in the source."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from ipu_emulator.compiler import frames
+from ipu_emulator.compiler.ir import (
+    NAME,
+    Function,
+    Module,
+    bare,
+    is_external,
+    leading_type,
+    operands,
+)
+from ipu_emulator.compiler.toolchain import PACKAGE
+
+LINE_BITS = 20  # a site is a line number, below the position of its file in the list, from one
+
+_HOOKS = (
+    *(f"void @__ipu_{kind}{size}(ptr, i32)" for kind in ("load", "store") for size in (2, 4)),
+    *(f"void @__ipu_{kind}(ptr, i64, i64, i32)" for kind in ("load", "store", "copy_from")),
+    "void @__ipu_index(i64, i64, ptr, i1 zeroext, i32)",
+    "void @__ipu_divisor(i1 zeroext, i32)",
+    "void @__ipu_unset(ptr, i32)",
+    "void @__ipu_unreachable()",
+    "ptr @__ipu_array(ptr, i64, i64, i1 zeroext, ptr)",
+    "i64 @__ipu_enter()",
+    "void @__ipu_leave(i64)",
+)
+#: Promises that would let the optimiser assume that the codelet is correct.
+_PROMISES = re.compile(
+    r"\b(?:(?<=getelementptr )(?:inbounds )?(?:nusw )?(?:nuw )?|(?<![%@.!])(?:nonnull|noundef|nsw) "
+    r"|dereferenceable(?:_or_null)?\(\d+\) )"
+)
+_ACCESS = re.compile(rf"  (?:(%{NAME}) = load|store) (?:atomic )?(?:volatile )?(.*), align (\d+)$")
+_DIVISION = re.compile(rf"  %{NAME} = [su](?:div|rem) (?:exact )?(i\d+) \S+, (\S+)$")
+_CALL = re.compile(rf"  (?:%{NAME} = )?(?:\w*tail )?call .*?[@%]({NAME})\((.*)\)(?: #\d+)?$")
+_LANE = re.compile(rf"  (%{NAME}) = (insert|extract)element <\d+ x \w+> (%{NAME}), .*?(i\d+ \S+)$")
+#: Library functions that return a value through a pointer: the argument and its size.
+_RESULTS = {
+    "frexp": [(1, 4)],
+    "frexpf": [(1, 4)],
+    "modf": [(1, 8)],
+    "modff": [(1, 4)],
+    "remquo": [(2, 4)],
+    "remquof": [(2, 4)],
+    "sincos": [(1, 8), (2, 8)],
+    "sincosf": [(1, 4), (2, 4)],
+}
+_API = str(PACKAGE / "include" / "poplar" / "Vertex.hpp")
+_ENTRY = str(PACKAGE / "runtime" / "entry.hpp")
+
+
+class Instrumenter:
+    """Instruments one module. ``files`` lists the user's sources, as the sites number them."""
+
+    def __init__(self, module: Module, libraries: tuple[str, ...]) -> None:
+        self.module = module
+        self.files: list[str] = []
+        self.wide = False  # whether anything needs more than a word's alignment
+        self._libraries = libraries
+        self._numbers: dict[str, int] = {}
+
+    def site(self, line: str) -> int:
+        """Zero inside a library, where the user's most recent call is the line to blame."""
+        place = self.module.debug(line)
+        scope = place.get("scope", "")
+        if scope not in self._numbers:
+            file = os.path.normpath(self.module.file_of(place))
+            if scope and file not in self.files and not file.startswith(self._libraries):
+                self.files.append(file)
+            self._numbers[scope] = self.files.index(file) + 1 if file in self.files else 0
+        number, row = self._numbers[scope], int(place.get("line", 0))
+        return number << LINE_BITS | row if number and 0 < row < 1 << LINE_BITS else 0
+
+    def run(self) -> None:
+        module = self.module
+        for function in module.functions.values():
+            file = os.path.normpath(module.file_of(module.debug(function.header)))
+            if file not in (_API, _ENTRY):
+                function.body = _Body(self, function).instrumented()
+            function.header = _PROMISES.sub("", function.header)
+            function.body = _PROMISES.sub("", "\n".join(function.body)).split("\n")
+        for hook in _HOOKS:
+            module.added[f"declare {hook} nounwind"] = None
+        module.added["@__ipu_site = external global i32"] = None
+        self._list_globals()
+
+    def _list_globals(self) -> None:
+        rows = []
+        for name, line in self.module.globals.items():
+            found = frames.GLOBAL.match(line)
+            if found and not name.startswith("llvm.") and not is_external(line):
+                label = self.module.string(frames.global_name(self.module, name))
+                size = frames.size_of(leading_type(line[found.end() :]))
+                rows.append(
+                    f"{{ptr @{name}, i64 {size}, i64 {int(found[1] == 'global')}, ptr {label}}}"
+                )
+        rows = [*sorted(rows, key=lambda row: "@.str" in row), "zeroinitializer"]
+        record = "{ptr, i64, i64, ptr}"
+        table = ", ".join(f"{record} {row}" for row in rows)
+        self.module.added[f"@__ipu_globals = constant [{len(rows)} x {record}] [{table}]"] = None
+
+
+class _Body:
+    def __init__(self, owner: Instrumenter, function: Function) -> None:
+        self.owner = owner
+        self.module = owner.module
+        self.lines = function.body
+        self.code = [bare(line) for line in function.body]
+        self.frame = frames.Frame(owner.module, self.lines, self.code)
+        # clang reads or writes one lane of a vector in memory by loading all of it.
+        self.lanes = {m[3]: m for m in map(_LANE.match, self.code) if m and "%vec" in m[1]}
+        self.whole: dict[str, str] = {}
+        self.out: list[str] = []
+        self.site = 0
+
+    def instrumented(self) -> list[str]:
+        for line, code in zip(self.lines, self.code):
+            replaced = self.frame.declare(code) if " = alloca " in code else None
+            if replaced is None and code.startswith("  ") and not code.startswith("    "):
+                self.site = self.owner.site(line)
+                self._before(code, " !llvm.loop " in line)
+            self.out += replaced or [line]
+        return self.frame.finish(self.out)
+
+    def _fresh(self) -> str:
+        return f"%ipu.{len(self.out)}"
+
+    def _call(self, hook: str, *arguments: str) -> None:
+        self.out.append(f"  call void @__ipu_{hook}({', '.join(arguments)}, i32 {self.site})")
+
+    def _mark(self) -> None:
+        if self.site:
+            self.out.append(f"  store volatile i32 {self.site}, ptr @__ipu_site")
+
+    def _before(self, code: str, loops: bool) -> None:
+        if access := _ACCESS.match(code):
+            self._access(access[1], operands(access[2]), int(access[3]))
+        elif call := _CALL.match(code):
+            self._mark()
+            self._library(call[1], call[2])
+        elif (lane := _LANE.match(code)) and lane[3] in self.whole:
+            element = code[code.index(" x ") + 3 : code.index(">")]
+            address, size = self._fresh(), frames.SCALARS[element]
+            self.out.append(
+                f"  {address} = getelementptr {element}, ptr {self.whole[lane[3]]}, {lane[4]}"
+            )
+            self._check(lane[2] == "insert", address, size, size)
+            self.whole[lane[1]] = ""
+        elif (division := _DIVISION.match(code)) and division[2][0] in "%0":
+            zero = self._fresh()
+            self.out.append(f"  {zero} = icmp eq {division[1]} {division[2]}, 0")
+            self._call("divisor", f"i1 zeroext {zero}")
+        elif code == "  unreachable":
+            self._mark()
+            self.out.append("  call void @__ipu_unreachable()")
+        elif " = atomicrmw " in code or " = cmpxchg " in code:
+            pointer, value = operands(code[code.index(" ptr ") + 5 :])[:2]
+            for write in (False, True):
+                self._check(write, pointer, frames.size_of(leading_type(value)), 1)
+        elif loops:
+            self._mark()
+
+    def _access(self, result: str | None, parts: list[str], alignment: int) -> None:
+        kind = leading_type(parts[0])
+        pointer = re.sub(r" (?:unordered|monotonic|acquire|release|seq_cst)$", "", parts[1][4:])
+        self.out += self.frame.track_value(pointer, result is None, self.site, self._fresh())
+        if result in self.lanes and not self.frame.is_safe(pointer, None):
+            self.whole[result] = pointer
+        elif result or self.whole.get(parts[0][len(kind) + 1 :]) != "":
+            self._check(result is None, pointer, frames.size_of(kind), alignment)
+
+    def _check(
+        self, write: bool, pointer: str, size: int | str, alignment: int, hook: str = ""
+    ) -> None:
+        if self.frame.is_safe(pointer, size):
+            return
+        for index, extent, name in self.frame.subscripts(pointer):
+            self._call(
+                "index",
+                index,
+                f"i64 {extent}",
+                f"ptr {self.module.string(name)}",
+                f"i1 zeroext {int(write)}",
+            )
+        # The host may promise more alignment than the access needs; the IPU never needs over 8.
+        alignment = min(alignment, size & -size or 1, 8) if isinstance(size, int) else 1
+        self.owner.wide |= alignment > 4
+        kind = "store" if write else "load"
+        if size in (2, 4) and alignment == size and not hook:
+            self._call(f"{kind}{size}", f"ptr {pointer}")
+        else:
+            self._call(hook or kind, f"ptr {pointer}", f"i64 {size}", f"i64 {alignment}")
+
+    def _library(self, callee: str, text: str) -> None:
+        bulk = re.match(r"(?:llvm\.)?mem(cpy|move|set|cmp)\b", callee)
+        if not bulk and callee not in _RESULTS and " byval(" not in text:
+            return
+        arguments = operands(text)
+        if bulk:
+            length = arguments[2].split()[-1]
+            size: int | str = int(length) if length.isdigit() else length
+            if bulk[1] != "set":
+                self._range(False, arguments[1], size)
+            self._range(bulk[1] != "cmp", arguments[0], size)
+        for position, size in _RESULTS.get(callee, ()):
+            self._range(True, arguments[position], size)
+        for argument in arguments:
+            if copied := re.search(r" byval\((.*?)\) ", argument):
+                self._range(False, argument.replace(copied[0], " "), frames.size_of(copied[1]))
+
+    def _range(self, write: bool, argument: str, size: int | str) -> None:
+        promised = re.search(r" align (\d+) ", argument)
+        pointer = argument[re.search(r" (?=[%@]|getelementptr|inttoptr|null)", argument).end() :]  # type: ignore[union-attr]
+        alignment = int(promised[1]) if promised else 1
+        self._check(write, pointer, size, alignment, "store" if write else "copy_from")

@@ -1,0 +1,169 @@
+"""Load a graph onto the emulated tiles and run its programs."""
+
+from __future__ import annotations
+
+import os
+import sys
+import weakref
+from typing import Any, Iterable
+
+import numpy as np
+
+from ipu_emulator import worker
+from ipu_emulator.compiler.build import Mode
+from ipu_emulator.diagnosis import explain
+from ipu_emulator.errors import GraphError
+from ipu_emulator.graph import Graph, convert, numeric
+from ipu_emulator.image import REPORT, Image
+from ipu_emulator.memory import SharedMemory, Window
+from ipu_emulator.plan import Plan
+from ipu_emulator.profile import Profile, measure
+from ipu_emulator.program import Program, as_programs
+from ipu_emulator.runs import Array
+from ipu_emulator.target import FloatingPoint, whole
+from ipu_emulator.tensor import Tensor
+
+
+class Engine:
+    """A graph and its programs, compiled and loaded. Variables keep their values between runs.
+
+    Args:
+        programs: one program, or several that ``run`` selects by index.
+        checks: check every load and store. Variables with no initial value then hold 0xFF bytes,
+            which are NaN in floating point. The static checks always run.
+        floating_point: a ``FloatingPoint`` or the name of one.
+        seed: for stochastic rounding. Each worker of each tile has a stream of its own.
+        timeout: the processor seconds after which one vertex counts as hung.
+    """
+
+    where = "emulator"
+    _placement = 0  # which vertices get only the alignment they declare: the even or the odd
+
+    def __init__(
+        self,
+        graph: Graph,
+        programs: Program | Iterable[Program],
+        *,
+        checks: bool = True,
+        floating_point: str | FloatingPoint = "ipu",
+        seed: int = 0,
+        timeout: float = 10.0,
+    ) -> None:
+        self.graph = graph
+        self.floating_point = numerics = FloatingPoint.named(floating_point)
+        seed, checks = whole(seed, "seed", 0, 2**64 - 1), bool(checks)
+        if not isinstance(timeout, (int, float)) or not timeout > 0:
+            raise GraphError(f"timeout is a positive number of seconds, not {timeout!r}")
+        self._timeout = timeout
+        self._programs = as_programs(programs)
+        rounding = "runtime" if checks or numerics.rounding != "nearest" else numerics.overflow
+        self._plan = Plan(graph, self._programs, Mode(checks, rounding, graph.target.workers))
+        self._image = Image(self._plan, self._programs)
+        self._image.finish(checks, numerics, seed, timeout, self._placement)
+        self._writes, self._reads = dict(graph.host_writes), dict(graph.host_reads)
+
+        memory = SharedMemory(self._image.size)
+        if checks:
+            memory.bytes[: graph.extent] = 0xFF
+        while self._image.blocks:
+            memory.put(*self._image.blocks.pop())
+        for tensor, values in graph.initial_values:
+            shaped = values.reshape(tensor.shape if values.size != 1 else ())
+            Window(memory, tensor).write(np.broadcast_to(shaped, tensor.shape))
+        self._adopt(memory)
+
+    def _adopt(self, memory: SharedMemory) -> None:
+        self._memory: SharedMemory | None = memory
+        self._process = os.getpid()
+        self._windows: dict[Tensor, Window] = {}
+        self._report: Any = np.ndarray((), REPORT, memory.bytes, self._image.report)
+        self._printed = self._report["printed"]
+        self._number = worker.new_engine_number()
+        self._release = weakref.finalize(self, worker.release, self._number)
+
+    def _open(self) -> SharedMemory:
+        if self._memory is None:
+            raise GraphError("the engine is closed")
+        if self._process != os.getpid():  # a forked child must not write to its parent's tiles
+            self._adopt(self._memory.copy())
+        return self._memory
+
+    def _window(self, handles: dict[str, Tensor], handle: str, kind: str) -> Window:
+        memory = self._open()
+        if handle not in handles:
+            known = ", ".join(map(repr, handles)) or "none"
+            raise GraphError(f"no {kind} is called {handle!r}; the graph has {known}")
+        tensor = handles[handle]
+        if tensor not in self._windows:
+            self._windows[tensor] = Window(memory, tensor)
+        return self._windows[tensor]
+
+    def _program(self, index: int) -> int:
+        return whole(index, "a program's index", 0, len(self._programs) - 1)
+
+    def write(self, handle: str, values: Any) -> None:
+        """Fill the tensor of a host write from an array with as many elements."""
+        window, array = self._window(self._writes, handle, "host write"), numeric(values, handle)
+        if array.size != self._writes[handle].size:
+            raise GraphError(f"{handle!r} has the shape {window.shape}, not {array.shape}")
+        if window.dtype.kind != "f":
+            array = convert(array, window.dtype, repr(handle))
+        window.write(array.reshape(window.shape))
+
+    def read(self, handle: str, out: Array | None = None) -> Array:
+        """Copy the tensor of a host read into a new array, or into ``out``."""
+        window = self._window(self._reads, handle, "host read")
+        if out is None:
+            out = np.empty(window.shape, window.dtype)
+        elif not (
+            isinstance(out, np.ndarray)
+            and out.flags.writeable
+            and out.size == self._reads[handle].size
+            and (out.shape == window.shape or out.flags.c_contiguous)
+        ):
+            raise GraphError(f"out must be a writable array of the shape {window.shape}")
+        window.read(out)
+        return out
+
+    def buffer(self, handle: str) -> Array | None:
+        """The memory behind a host handle, not copied; ``None`` unless it is one strided view."""
+        handles = self._writes if handle in self._writes else self._reads
+        array = self._window(handles, handle, "host handle").array
+        if array is not None:
+            array = array.view()
+            array.flags.writeable = handles is self._writes
+        return array
+
+    def run(self, index: int = 0) -> None:
+        """Run one program. After a ``CodeletError`` the variables are as the fault left them."""
+        memory, address = self._open(), self._image.programs[self._program(index)]
+        try:
+            worker.run(self._number, memory, self._image, address)
+        except worker.WorkerDied as death:
+            error = explain(self._report, self._image, self._timeout, str(death))
+            self._report["problem"] = 0
+            raise error from None
+        finally:
+            if self._printed:
+                text = self._report["output"][: self._printed].tobytes()
+                self._printed[...] = 0
+                self._print(text.decode(errors="replace"))
+
+    def _print(self, text: str) -> None:
+        sys.stdout.write(text)
+
+    def profile(self, index: int = 0) -> Profile:
+        """Count what one run of a program needs and moves. Nothing has to run for this."""
+        return measure(self._plan, self._programs[self._program(index)])
+
+    def close(self) -> None:
+        """Free the tiles' memory. Garbage collection does the same."""
+        self._release()
+        self._memory = self._report = self._printed = None  # type: ignore[assignment]
+        self._windows = {}
+
+    def __enter__(self) -> Engine:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,169 @@
+"""Lay a plan out as the tables that the runtime reads. runtime/image.hpp declares them."""
+
+from __future__ import annotations
+
+from typing import Any, Sequence
+
+import numpy as np
+
+from ipu_emulator import program
+from ipu_emulator.binding import Edges, Group
+from ipu_emulator.compiler.reflect import DIRECTIONS, Field
+from ipu_emulator.plan import Plan
+from ipu_emulator.runs import Array, Runs, integers, offsets
+from ipu_emulator.target import OVERFLOWS, FloatingPoint
+from ipu_emulator.tensor import Tensor, Variable
+
+_SEQUENCE, _REPEAT, _EXECUTE, _COPY = range(4)
+_GROUP_WORDS = 11
+_NUMBERS = "problem group vertex worker site write kind field row offset bytes extent element detail printed"
+REPORT = np.dtype(
+    [*((name, "i8") for name in _NUMBERS.split()), ("text", "S904"), ("output", "u1", 1 << 20)]
+)
+
+
+class Image:
+    """The contents of an engine's memory after its variables.
+
+    Attributes:
+        blocks: what to write, and where.
+        programs, settings, report: the addresses of those tables.
+        groups: each group, by the number that a report gives, with its fields in table order.
+        entries: the library and position of each class, by the number that a group gives.
+        bound: where each group notes that its pointers are set, which a new worker must clear.
+    """
+
+    def __init__(self, plan: Plan, programs: Sequence[program.Program]) -> None:
+        self.plan = plan
+        self.size = plan.graph.extent
+        self.blocks: list[tuple[int, Array]] = []
+        self.groups: list[tuple[Group, list[Field]]] = []
+        self.bound: list[int] = []
+        self._classes = {name: k for k, name in enumerate(plan.compiled)}
+        self.entries = list(plan.compiled.values())
+        self._most_edges = self._largest_edge = self._scratch = 0
+        self._nodes: dict[Any, int] = {}
+        self.programs = [self._node(p) for p in programs]
+        self.settings = self.report = 0
+
+    def finish(
+        self, checks: bool, numerics: FloatingPoint, seed: int, timeout: float, placement: int
+    ) -> None:
+        target, stochastic = self.plan.graph.target, numerics.rounding == "stochastic"
+        generators = 0
+        if stochastic:
+            generators = self._put(
+                np.random.SeedSequence(seed).generate_state(8 * target.num_tiles, np.uint64)
+            )
+        self.report = self._reserve(REPORT.itemsize, 64)
+        self.settings = self._words(
+            *(
+                checks,
+                OVERFLOWS.index(numerics.overflow),
+                stochastic,
+                numerics.subnormals == "flush",
+            ),
+            *(target.workers, target.bytes_per_tile, int(min(timeout, 1e9) * 1000), placement),
+            *(self._most_edges, self._largest_edge, self._scratch, generators, self.report),
+        )
+
+    def _reserve(self, size: int, alignment: int = 8) -> int:
+        address = -(-self.size // alignment) * alignment
+        self.size = address + size
+        return address
+
+    def _put(self, array: Array, alignment: int = 8) -> int:
+        address = self._reserve(array.nbytes, alignment)
+        self.blocks.append((address, array))
+        return address
+
+    def _words(self, *values: int) -> int:
+        return self._put(integers(values))
+
+    def _node(self, step: program.Program) -> int:
+        key = step.compute_set if isinstance(step, program.Execute) else step
+        if key not in self._nodes:
+            if isinstance(step, program.Repeat):
+                words = [_REPEAT, step.count, self._node(step.body)]
+            elif isinstance(step, program.Sequence):
+                words = [_SEQUENCE, len(step.steps), *map(self._node, step.steps)]
+            elif isinstance(step, program.Execute):
+                groups = self.plan.steps[step.compute_set].groups
+                words = [_EXECUTE, len(groups), *map(self._group, groups)]
+            else:
+                size = step.source.size * step.source.dtype.itemsize
+                words = [_COPY, size, self._side(step.source), self._side(step.destination)]
+            self._nodes[key] = self._words(*words)
+        return self._nodes[key]
+
+    def _side(self, tensor: Tensor) -> int:
+        itemsize = tensor.dtype.itemsize
+        if not isinstance(tensor.base, Variable):
+            starts, lengths = tensor.runs().scaled(itemsize)
+            return self._words(len(starts), self._put(starts), self._put(lengths), 0, 0, 0)
+        axes = tensor.merged_axes()
+        length = axes.pop()[0] if axes and axes[-1][1] == 1 else 1
+        extents = self._words(*(extent for extent, _ in axes))
+        strides = self._words(*(stride * itemsize for _, stride in axes))
+        start = tensor.base.address + tensor.offset * itemsize
+        return self._words(0, start, length * itemsize, len(axes), extents, strides)
+
+    def _private(self, field: Field, values: Array) -> Edges:
+        """Storage for a vector of plain state, which the runtime treats as an edge."""
+        count, size = values.shape
+        row = size * values.itemsize
+        starts = self._put(values, 64) + np.arange(count if size else 0) * row
+        storage = Runs(starts, np.full(len(starts), row))
+        return Edges(field, storage, np.full(count, min(size, 1)), np.full(count, size), None)
+
+    def _group(self, group: Group) -> int:
+        kind, count = group.compiled.type, len(group.tiles)
+        objects, given = np.zeros((count, kind.size), np.uint8), np.zeros(kind.size, np.uint8)
+        edges = list(group.edges)
+        for field, values in group.state:
+            if field.inline:
+                objects[:, field.offset : field.offset + field.size] = values.view(np.uint8)
+            else:
+                edges.append(self._private(field, values))
+        for field in [e.field for e in edges] + [field for field, _ in group.state]:
+            given[field.offset : field.offset + field.size] = 1
+        fields = self._words(*(word for e in edges for word in self._field(e)))
+        self._make_room(edges, count, kind.size)
+        address = self._words(
+            *(len(self.groups), self._classes[kind.name], count, kind.multi, kind.size),
+            *(
+                self._put(objects, 64),
+                self._put(given),
+                self._put(group.tiles),
+                len(edges),
+                fields,
+                0,
+            ),
+        )
+        self.groups.append((group, [e.field for e in edges]))
+        self.bound.append(address + 8 * (_GROUP_WORDS - 1))
+        return address
+
+    def _field(self, edges: Edges) -> list[int]:
+        field = edges.field
+        return [
+            *(field.offset, DIRECTIONS.index(field.direction), field.rank),
+            *(field.dtype.itemsize, min(field.alignment, 256)),
+            0 if edges.rows is None else self._put(offsets(edges.rows)),
+            *(self._put(offsets(edges.counts)), *map(self._put, edges.runs)),
+        ]
+
+    def _make_room(self, fields: list[Edges], count: int, object_bytes: int) -> None:
+        """Keep the runtime's working space large enough for any one of these vertices."""
+        slots, scratch, largest = np.full(count, 1 + len(fields)), np.zeros(count), object_bytes
+        for edges in fields:
+            sizes = edges.sizes * edges.field.dtype.itemsize
+            largest = max(largest, sizes.max(initial=0))
+            if edges.rows is not None:
+                slots += edges.rows
+                largest = max(largest, 16 * edges.rows.max())
+                sizes = np.bincount(edges.vertices(), sizes + 256 + 16, count)
+            scratch += sizes + 256
+        self._most_edges = max(self._most_edges, int(slots.max()))
+        self._largest_edge = max(self._largest_edge, int(largest))
+        self._scratch = max(self._scratch, int(scratch.max()))

@@ -1,0 +1,301 @@
+"""What a program needs and moves, counted from the graph alone, so that it repeats exactly."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any, Callable
+
+import numpy as np
+
+from ipu_emulator import runs
+from ipu_emulator.mapping import Holdings, TileMap
+from ipu_emulator.plan import Plan, Step
+from ipu_emulator.program import Copy, Program, leaves
+from ipu_emulator.runs import Array, Runs, integers, offsets
+from ipu_emulator.target import Target
+from ipu_emulator.tensor import Variable
+
+VERSION = 1
+
+# The model behind the estimated cycles; docs/emulator-profile.md gives the sources.
+SYNC_CYCLES = 90
+EXCHANGE_CYCLES = 100
+TILE_BYTES_PER_CYCLE = 4
+LOCAL_BYTES_PER_CYCLE = 8
+LINK_BYTES_PER_CYCLE = 100  # ten links, each way
+
+
+@dataclasses.dataclass(frozen=True)
+class StepProfile:
+    """One compute set or copy. Every figure is for a single one of its ``runs``."""
+
+    name: str
+    runs: int
+    vertices: int
+    tiles: int
+    balance: float
+    on_chip_bytes: int
+    inter_ipu_bytes: int
+    compute_cycles: int
+    exchange_cycles: int
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Profile:
+    """One run of one program. Cycles are estimates; all else is an exact count for this model.
+
+    Attributes:
+        memory: bytes on each tile: ``variables``, ``vertex_state`` and ``exchange_buffers``.
+        received_bytes, tile_cycles: what each tile receives, and its estimated compute cycles.
+    """
+
+    target: Target
+    memory: dict[str, Array]
+    received_bytes: Array
+    tile_cycles: Array
+    steps: tuple[StepProfile, ...]
+
+    def _total(self, figure: str) -> int:
+        return sum(step.runs * getattr(step, figure) for step in self.steps)
+
+    @property
+    def memory_per_tile(self) -> Array:
+        return sum(self.memory.values())
+
+    @property
+    def on_chip_bytes(self) -> int:
+        """Bytes that tiles receive from other tiles of the same IPU."""
+        return self._total("on_chip_bytes")
+
+    @property
+    def inter_ipu_bytes(self) -> int:
+        """Bytes that tiles receive from other IPUs."""
+        return self._total("inter_ipu_bytes")
+
+    @property
+    def exchanged_bytes(self) -> int:
+        return self.on_chip_bytes + self.inter_ipu_bytes
+
+    @property
+    def estimated_cycles(self) -> int:
+        return self._total("compute_cycles") + self._total("exchange_cycles")
+
+    @property
+    def balance(self) -> float:
+        """The share of all tiles' time in compute steps that is not spent waiting for the slowest."""
+        return _share(self.tile_cycles.sum(), self._total("compute_cycles") * self.target.num_tiles)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": "ipu-profile",
+            "version": VERSION,
+            "where": "emulator",
+            "target": dataclasses.asdict(self.target),
+            "largest_tile_bytes": int(self.memory_per_tile.max()),
+            "on_chip_bytes": self.on_chip_bytes,
+            "inter_ipu_bytes": self.inter_ipu_bytes,
+            "balance": self.balance,
+            "estimated_cycles": self.estimated_cycles,
+            "steps": [
+                {f"estimated_{k}" if k.endswith("cycles") else k: v for k, v in vars(step).items()}
+                for step in self.steps
+            ],
+            "tiles": {
+                **{f"{kind}_bytes": sizes.tolist() for kind, sizes in self.memory.items()},
+                "received_bytes": self.received_bytes.tolist(),
+                "estimated_cycles": self.tile_cycles.tolist(),
+            },
+        }
+
+    def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The profile as JSON, which is also saved if a path is given."""
+        text = json.dumps(self.to_dict()) + "\n"
+        if path is not None:
+            _replace(path, lambda temporary: temporary.write_text(text))
+        return text
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """Save a map of the tiles: memory, bytes received and estimated cycles, for each IPU."""
+        from matplotlib.figure import Figure
+
+        panels = {
+            f"Memory, KiB of {self.target.bytes_per_tile / 1024:g}": self.memory_per_tile / 1024,
+            "Received, KiB": self.received_bytes / 1024,
+            "Compute cycles (estimate)": self.tile_cycles,
+        }
+        figure = Figure(figsize=(13, 4.2), layout="constrained")
+        for axes, (title, values) in zip(figure.subplots(1, len(panels)), panels.items()):
+            grid = _tile_grid(self.target, values)
+            picture = axes.imshow(grid, vmin=0, vmax=values.max() or 1, interpolation="nearest")
+            axes.set_title(title)
+            axes.set_axis_off()
+            figure.colorbar(picture, ax=axes, shrink=0.7)
+        figure.suptitle(
+            f"Emulator: {self.target.num_ipus} x {self.target.tiles_per_ipu:,} tiles, in rows. "
+            f"{self.on_chip_bytes:,} bytes on chip, {self.inter_ipu_bytes:,} between IPUs, "
+            f"balance {self.balance:.0%}, {self.estimated_cycles:,} cycles (estimate)"
+        )
+        _replace(path, figure.savefig)
+
+
+def _replace(path: str | os.PathLike[str], write: Callable[[Path], object]) -> None:
+    final = Path(path)
+    temporary = final.with_name(f".{final.name}.{os.getpid()}{final.suffix or '.png'}")
+    try:
+        write(temporary)
+        temporary.replace(final)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _tile_grid(target: Target, values: Array) -> Array:
+    """Each IPU as a block of tiles, with a blank line between blocks."""
+    width = math.ceil(math.sqrt(target.tiles_per_ipu))
+    height, across = -(-target.tiles_per_ipu // width), math.ceil(math.sqrt(target.num_ipus))
+    ipu, tile = np.divmod(np.arange(target.num_tiles), target.tiles_per_ipu)
+    rows = ipu // across * (height + 1) + tile // width
+    columns = ipu % across * (width + 1) + tile % width
+    grid = np.full((rows.max() + 1, columns.max() + 1), np.nan)
+    grid[rows, columns] = values
+    return grid
+
+
+def _share(part: int, total: int) -> float:
+    return round(int(part) / int(total), 6) if total else 1.0
+
+
+@dataclasses.dataclass
+class _Phase:
+    """One exchange, as bytes for each tile."""
+
+    received: Array
+    sent: Array
+    far_received: Array
+    far_sent: Array
+
+    def cycles(self, target: Target) -> int:
+        if not self.received.any():
+            return 0
+        tile = max(self.received.max(), self.sent.max()) / TILE_BYTES_PER_CYCLE
+        links = (
+            far.reshape(target.num_ipus, -1).sum(1).max()
+            for far in (self.far_received, self.far_sent)
+        )
+        link = max(links) / LINK_BYTES_PER_CYCLE
+        hops = 40 * (1 + target.num_ipus / 4) if link else 0
+        return SYNC_CYCLES + EXCHANGE_CYCLES + math.ceil(max(tile, link) + hops)
+
+
+def _transfers(tile_map: TileMap, sources: Array, sinks: Array, read: Runs) -> _Phase:
+    """Runs that each go from one tile to one tile. A tile sends a byte once to all who need it."""
+    per_ipu = tile_map.graph.target.tiles_per_ipu
+    figures = []
+    for moving in (sources != sinks, sources // per_ipu != sinks // per_ipu):
+        senders, sent = tile_map.distinct(sources[moving], read.take(moving))
+        figures.append(tile_map.per_tile(sinks[moving], read.lengths[moving]))
+        figures.append(tile_map.per_tile(senders, sent.lengths))
+    return _Phase(*figures)
+
+
+def _needed_elsewhere(tile_map: TileMap, owners: Array, asked: Runs, per_owner: int) -> Array:
+    """Bytes on each tile that an owner other than the tile's own asks for."""
+    cuts = np.union1d(asked.starts, asked.starts + asked.lengths)
+    # Where exactly one owner asks for a stretch, the sum of the askers' numbers says which.
+    askers, total = np.zeros((2, len(cuts)), np.int64)
+    for ends, sign in ((asked.starts, 1), (asked.starts + asked.lengths, -1)):
+        np.add.at(askers, np.searchsorted(cuts, ends), sign)
+        np.add.at(total, np.searchsorted(cuts, ends), sign * owners)
+    askers, total = askers.cumsum()[:-1], total.cumsum()[:-1]
+    wanted = askers > 0
+    pieces, tiles, counts = tile_map.pieces(Runs(cuts[:-1], np.diff(cuts)).take(wanted))
+    several, asker = np.repeat(askers[wanted] > 1, counts), np.repeat(total[wanted], counts)
+    return tile_map.per_tile(tiles, pieces.lengths * (several | (asker != tiles // per_owner)))
+
+
+def _fetch(tile_map: TileMap, on_ipus: Holdings, tiles: Array, asked: Runs) -> _Phase:
+    """Tiles fetch runs from wherever they lie, without listing every pair of tiles."""
+    per_ipu = tile_map.graph.target.tiles_per_ipu
+    tiles, asked = tile_map.distinct(tiles, asked)
+    return _Phase(
+        tile_map.per_tile(tiles, asked.lengths - tile_map.holdings.count(tiles, asked)),
+        _needed_elsewhere(tile_map, tiles, asked, 1),
+        tile_map.per_tile(tiles, asked.lengths - on_ipus.count(tiles // per_ipu, asked)),
+        _needed_elsewhere(tile_map, *tile_map.distinct(tiles // per_ipu, asked), per_ipu),
+    )
+
+
+def _vertex_cycles(step: Step, target: Target) -> Array:
+    """MultiVertices run one after another; single vertices are shared among the workers."""
+    multi, single, longest = np.zeros((3, target.num_tiles), np.int64)
+    for group in step.groups:
+        np.add.at(multi if group.compiled.type.multi else single, group.tiles, group.cycles)
+        if not group.compiled.type.multi:
+            np.maximum.at(longest, group.tiles, group.cycles)
+    return multi + np.maximum(longest, -(-single // target.workers))
+
+
+def _execute(tile_map: TileMap, on_ipus: Holdings, step: Step) -> tuple[list[_Phase], Array]:
+    reads = np.repeat(
+        [e.field.direction != "output" for _, e in step.fields], np.diff(step.firsts)
+    ).astype(bool)
+    before = _fetch(tile_map, on_ipus, step.tiles[reads], step.runs.take(reads))
+    written, homes, counts = tile_map.pieces(step.runs.take(slice(step.writes)))
+    after = _transfers(tile_map, np.repeat(step.tiles[: step.writes], counts), homes, written)
+    return [before, after], _vertex_cycles(step, tile_map.graph.target)
+
+
+def _copy(tile_map: TileMap, copy: Copy) -> tuple[list[_Phase], Array]:
+    itemsize = copy.source.dtype.itemsize
+    written, sinks, _ = tile_map.pieces(copy.destination.runs().scaled(itemsize))
+    source, begins = copy.source.runs().scaled(itemsize), offsets(written.lengths)[:-1]
+    asked, counts = runs.select(source, begins, written.lengths)
+    read, sources, pieces = tile_map.pieces(asked)
+    sinks = np.repeat(np.repeat(sinks, counts), pieces)
+    local = tile_map.per_tile(sinks, read.lengths * (sources == sinks))
+    return [_transfers(tile_map, sources, sinks, read)], -(-local // LOCAL_BYTES_PER_CYCLE)
+
+
+def _copy_name(copy: Copy) -> str:
+    bases = (copy.source.base, copy.destination.base)
+    return "copy {} to {}".format(*(b.name if isinstance(b, Variable) else "a view" for b in bases))
+
+
+def measure(plan: Plan, program: Program) -> Profile:
+    tile_map, target = plan.tile_map, plan.graph.target
+    on_ipus = Holdings(tile_map.runs, tile_map.tiles // target.tiles_per_ipu, plan.graph.extent + 1)
+    times: Counter[Any] = Counter()
+    for leaf, count in leaves(program):
+        times[leaf] += count
+    steps = []
+    received, busy = np.zeros((2, target.num_tiles), np.int64)
+    for leaf, count in times.items():
+        if isinstance(leaf, Copy):
+            name, tiles = _copy_name(leaf), integers([])
+            phases, cycles = _copy(tile_map, leaf)
+        else:
+            name = leaf.name
+            tiles = np.concatenate([integers([]), *(g.tiles for g in plan.steps[leaf].groups)])
+            phases, cycles = _execute(tile_map, on_ipus, plan.steps[leaf])
+        arriving: Array = sum(phase.received for phase in phases)
+        far = sum(int(phase.far_received.sum()) for phase in phases)
+        received += count * arriving
+        busy += count * cycles
+        steps.append(
+            StepProfile(
+                name=name,
+                runs=count,
+                vertices=len(tiles),
+                tiles=len(np.unique(tiles)),
+                balance=_share(cycles.sum(), cycles.max() * target.num_tiles),
+                on_chip_bytes=int(arriving.sum()) - far,
+                inter_ipu_bytes=far,
+                compute_cycles=int(cycles.max()),
+                exchange_cycles=sum(phase.cycles(target) for phase in phases),
+            )
+        )
+    return Profile(target, dict(plan.memory), received, busy, tuple(steps))
