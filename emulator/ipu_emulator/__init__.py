@@ -4,7 +4,7 @@ from ipu_emulator.compiler.reflect import Field, VertexType
 from ipu_emulator.engine import Engine
 from ipu_emulator.errors import CodeletError, CompileError, GraphError, TileMemoryError
 from ipu_emulator.graph import ComputeSet, Graph
-from ipu_emulator.profile import Profile
+from ipu_emulator.profiling import Profile, profile
 from ipu_emulator.program import Copy, Execute, Program, Repeat, Sequence
 from ipu_emulator.serial import deserialize, serialize
 from ipu_emulator.target import FloatingPoint, Target
@@ -34,6 +34,7 @@ __all__ = [
     "concat",
     "describe_vertex",
     "deserialize",
+    "profile",
     "run_vertex",
     "serialize",
 ]

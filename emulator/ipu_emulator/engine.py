@@ -17,7 +17,7 @@ from ipu_emulator.graph import Graph, convert, numeric
 from ipu_emulator.image import REPORT, Image
 from ipu_emulator.memory import SharedMemory, Window
 from ipu_emulator.plan import Plan
-from ipu_emulator.profile import Profile, measure
+from ipu_emulator.profiling import Profile, measure
 from ipu_emulator.program import Program, as_programs
 from ipu_emulator.runs import Array
 from ipu_emulator.target import FloatingPoint, whole

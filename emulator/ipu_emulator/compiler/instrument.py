@@ -80,7 +80,8 @@ class Instrumenter:
         module = self.module
         for function in module.functions.values():
             file = os.path.normpath(module.file_of(module.debug(function.header)))
-            if file not in (_API, _ENTRY):
+            assigns = module.debug(function.header).get("name", "").endswith("=")
+            if file not in (_API, _ENTRY) or assigns:  # the API touches only its own pointers
                 function.body = _Body(self, function).instrumented()
             function.header = _PROMISES.sub("", function.header)
             function.body = _PROMISES.sub("", "\n".join(function.body)).split("\n")
@@ -114,7 +115,8 @@ class _Body:
         self.frame = frames.Frame(owner.module, self.lines, self.code)
         # clang reads or writes one lane of a vector in memory by loading all of it.
         self.lanes = {m[3]: m for m in map(_LANE.match, self.code) if m and "%vec" in m[1]}
-        self.whole: dict[str, str] = {}
+        self.whole: dict[str, str] = {}  # such loads, with their pointers
+        self.updated: set[str] = set()  # their values with the lane replaced
         self.out: list[str] = []
         self.site = 0
 
@@ -150,7 +152,8 @@ class _Body:
                 f"  {address} = getelementptr {element}, ptr {self.whole[lane[3]]}, {lane[4]}"
             )
             self._check(lane[2] == "insert", address, size, size)
-            self.whole[lane[1]] = ""
+            if lane[2] == "insert":
+                self.updated.add(lane[1])
         elif (division := _DIVISION.match(code)) and division[2][0] in "%0":
             zero = self._fresh()
             self.out.append(f"  {zero} = icmp eq {division[1]} {division[2]}, 0")
@@ -169,9 +172,9 @@ class _Body:
         kind = leading_type(parts[0])
         pointer = re.sub(r" (?:unordered|monotonic|acquire|release|seq_cst)$", "", parts[1][4:])
         self.out += self.frame.track_value(pointer, result is None, self.site, self._fresh())
-        if result in self.lanes and not self.frame.is_safe(pointer, None):
+        if result and result in self.lanes and not self.frame.is_safe(pointer, None):
             self.whole[result] = pointer
-        elif result or self.whole.get(parts[0][len(kind) + 1 :]) != "":
+        elif result or parts[0][len(kind) + 1 :] not in self.updated:
             self._check(result is None, pointer, frames.size_of(kind), alignment)
 
     def _check(

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <poplar/HalfFloat.hpp>
+#include <poplar/QuarterFloat.hpp>
 #include <poplar/VectorLayout.hpp>
 
 #include <cstddef>
@@ -71,6 +72,16 @@ public:
   Element &operator*() const { return *data_; }
   Element *operator->() const { return data_; }
   Element *operator&() const { return data_; }
+
+#define IPU_EMULATOR_ASSIGN(op)                                                                    \
+  template <typename Value> Element &operator op(const Value &value) const {                       \
+    return *data_ op value;                                                                        \
+  }
+  IPU_EMULATOR_ASSIGN(+=)
+  IPU_EMULATOR_ASSIGN(-=)
+  IPU_EMULATOR_ASSIGN(*=)
+  IPU_EMULATOR_ASSIGN(/=)
+#undef IPU_EMULATOR_ASSIGN
 };
 
 // Items are the elements of a vector (Rank 1) or the rows of a two-dimensional field (Rank 2).
@@ -106,6 +117,7 @@ public:
   template <bool Known = Sized> Item *end() const { return data_ + size<Known>(); }
   Item *begin() const { return data_; }
   Item *data() const { return data_; }
+  MetadataType *getMetadata() const; // of fp8 values, which are not emulated
 };
 
 template <typename T, int Dir, VectorLayout L, unsigned Align>
@@ -136,7 +148,11 @@ template <typename T, VectorLayout L, unsigned A, bool I> struct RowOf<Vector<T,
 } // namespace detail
 
 #define IPU_EMULATOR_EDGE(Edge, Dir)                                                               \
-  template <typename T, unsigned A, bool I> class Edge : public detail::Scalar<T, Dir, A> {};      \
+  template <typename T, unsigned A, bool I> class Edge : public detail::Scalar<T, Dir, A> {        \
+  public:                                                                                          \
+    T &operator=(const T &value) { return **this = value; }                                        \
+    T &operator=(const Edge &other) { return **this = *other; }                                    \
+  };                                                                                               \
   template <typename T, VectorLayout L, unsigned A, bool I, unsigned B, bool J>                    \
   class Edge<Vector<T, L, A, I>, B, J> : public detail::Row<T, Dir, L, (A > B ? A : B)> {};        \
   template <typename T, VectorListLayout L, unsigned A, bool I, unsigned B, bool J>                \

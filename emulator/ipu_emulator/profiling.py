@@ -13,21 +13,18 @@ from typing import Any, Callable
 import numpy as np
 
 from ipu_emulator import runs
-from ipu_emulator.mapping import Holdings, TileMap
+from ipu_emulator.compiler.build import Mode
+from ipu_emulator.exchange import Exchange, Phase
+from ipu_emulator.graph import Graph
 from ipu_emulator.plan import Plan, Step
-from ipu_emulator.program import Copy, Program, leaves
-from ipu_emulator.runs import Array, Runs, integers, offsets
+from ipu_emulator.program import Copy, Program, as_programs, leaves
+from ipu_emulator.runs import Array, integers, offsets
 from ipu_emulator.target import Target
 from ipu_emulator.tensor import Variable
 
 VERSION = 1
 
-# The model behind the estimated cycles; docs/emulator-profile.md gives the sources.
-SYNC_CYCLES = 90
-EXCHANGE_CYCLES = 100
-TILE_BYTES_PER_CYCLE = 4
-LOCAL_BYTES_PER_CYCLE = 8
-LINK_BYTES_PER_CYCLE = 100  # ten links, each way
+LOCAL_BYTES_PER_CYCLE = 8  # of a copy within a tile
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,12 +66,12 @@ class Profile:
 
     @property
     def on_chip_bytes(self) -> int:
-        """Bytes that tiles receive from other tiles of the same IPU."""
+        """All other bytes that tiles receive from other tiles."""
         return self._total("on_chip_bytes")
 
     @property
     def inter_ipu_bytes(self) -> int:
-        """Bytes that tiles receive from other IPUs."""
+        """Bytes that cross to another IPU, once for each IPU that needs them."""
         return self._total("inter_ipu_bytes")
 
     @property
@@ -87,7 +84,7 @@ class Profile:
 
     @property
     def balance(self) -> float:
-        """The share of all tiles' time in compute steps that is not spent waiting for the slowest."""
+        """The share of all tiles' compute time that is not spent waiting for the slowest."""
         return _share(self.tile_cycles.sum(), self._total("compute_cycles") * self.target.num_tiles)
 
     def to_dict(self) -> dict[str, Any]:
@@ -169,66 +166,6 @@ def _share(part: int, total: int) -> float:
     return round(int(part) / int(total), 6) if total else 1.0
 
 
-@dataclasses.dataclass
-class _Phase:
-    """One exchange, as bytes for each tile."""
-
-    received: Array
-    sent: Array
-    far_received: Array
-    far_sent: Array
-
-    def cycles(self, target: Target) -> int:
-        if not self.received.any():
-            return 0
-        tile = max(self.received.max(), self.sent.max()) / TILE_BYTES_PER_CYCLE
-        links = (
-            far.reshape(target.num_ipus, -1).sum(1).max()
-            for far in (self.far_received, self.far_sent)
-        )
-        link = max(links) / LINK_BYTES_PER_CYCLE
-        hops = 40 * (1 + target.num_ipus / 4) if link else 0
-        return SYNC_CYCLES + EXCHANGE_CYCLES + math.ceil(max(tile, link) + hops)
-
-
-def _transfers(tile_map: TileMap, sources: Array, sinks: Array, read: Runs) -> _Phase:
-    """Runs that each go from one tile to one tile. A tile sends a byte once to all who need it."""
-    per_ipu = tile_map.graph.target.tiles_per_ipu
-    figures = []
-    for moving in (sources != sinks, sources // per_ipu != sinks // per_ipu):
-        senders, sent = tile_map.distinct(sources[moving], read.take(moving))
-        figures.append(tile_map.per_tile(sinks[moving], read.lengths[moving]))
-        figures.append(tile_map.per_tile(senders, sent.lengths))
-    return _Phase(*figures)
-
-
-def _needed_elsewhere(tile_map: TileMap, owners: Array, asked: Runs, per_owner: int) -> Array:
-    """Bytes on each tile that an owner other than the tile's own asks for."""
-    cuts = np.union1d(asked.starts, asked.starts + asked.lengths)
-    # Where exactly one owner asks for a stretch, the sum of the askers' numbers says which.
-    askers, total = np.zeros((2, len(cuts)), np.int64)
-    for ends, sign in ((asked.starts, 1), (asked.starts + asked.lengths, -1)):
-        np.add.at(askers, np.searchsorted(cuts, ends), sign)
-        np.add.at(total, np.searchsorted(cuts, ends), sign * owners)
-    askers, total = askers.cumsum()[:-1], total.cumsum()[:-1]
-    wanted = askers > 0
-    pieces, tiles, counts = tile_map.pieces(Runs(cuts[:-1], np.diff(cuts)).take(wanted))
-    several, asker = np.repeat(askers[wanted] > 1, counts), np.repeat(total[wanted], counts)
-    return tile_map.per_tile(tiles, pieces.lengths * (several | (asker != tiles // per_owner)))
-
-
-def _fetch(tile_map: TileMap, on_ipus: Holdings, tiles: Array, asked: Runs) -> _Phase:
-    """Tiles fetch runs from wherever they lie, without listing every pair of tiles."""
-    per_ipu = tile_map.graph.target.tiles_per_ipu
-    tiles, asked = tile_map.distinct(tiles, asked)
-    return _Phase(
-        tile_map.per_tile(tiles, asked.lengths - tile_map.holdings.count(tiles, asked)),
-        _needed_elsewhere(tile_map, tiles, asked, 1),
-        tile_map.per_tile(tiles, asked.lengths - on_ipus.count(tiles // per_ipu, asked)),
-        _needed_elsewhere(tile_map, *tile_map.distinct(tiles // per_ipu, asked), per_ipu),
-    )
-
-
 def _vertex_cycles(step: Step, target: Target) -> Array:
     """MultiVertices run one after another; single vertices are shared among the workers."""
     multi, single, longest = np.zeros((3, target.num_tiles), np.int64)
@@ -239,25 +176,26 @@ def _vertex_cycles(step: Step, target: Target) -> Array:
     return multi + np.maximum(longest, -(-single // target.workers))
 
 
-def _execute(tile_map: TileMap, on_ipus: Holdings, step: Step) -> tuple[list[_Phase], Array]:
+def _execute(exchange: Exchange, step: Step) -> tuple[list[Phase], Array]:
+    tile_map = exchange.tile_map
     reads = np.repeat(
         [e.field.direction != "output" for _, e in step.fields], np.diff(step.firsts)
     ).astype(bool)
-    before = _fetch(tile_map, on_ipus, step.tiles[reads], step.runs.take(reads))
+    before = exchange.fetch(step.tiles[reads], step.runs.take(reads))
     written, homes, counts = tile_map.pieces(step.runs.take(slice(step.writes)))
-    after = _transfers(tile_map, np.repeat(step.tiles[: step.writes], counts), homes, written)
+    after = exchange.transfer(np.repeat(step.tiles[: step.writes], counts), homes, written)
     return [before, after], _vertex_cycles(step, tile_map.graph.target)
 
 
-def _copy(tile_map: TileMap, copy: Copy) -> tuple[list[_Phase], Array]:
-    itemsize = copy.source.dtype.itemsize
+def _copy(exchange: Exchange, copy: Copy) -> tuple[list[Phase], Array]:
+    tile_map, itemsize = exchange.tile_map, copy.source.dtype.itemsize
     written, sinks, _ = tile_map.pieces(copy.destination.runs().scaled(itemsize))
     source, begins = copy.source.runs().scaled(itemsize), offsets(written.lengths)[:-1]
     asked, counts = runs.select(source, begins, written.lengths)
     read, sources, pieces = tile_map.pieces(asked)
     sinks = np.repeat(np.repeat(sinks, counts), pieces)
     local = tile_map.per_tile(sinks, read.lengths * (sources == sinks))
-    return [_transfers(tile_map, sources, sinks, read)], -(-local // LOCAL_BYTES_PER_CYCLE)
+    return [exchange.transfer(sources, sinks, read)], -(-local // LOCAL_BYTES_PER_CYCLE)
 
 
 def _copy_name(copy: Copy) -> str:
@@ -266,8 +204,7 @@ def _copy_name(copy: Copy) -> str:
 
 
 def measure(plan: Plan, program: Program) -> Profile:
-    tile_map, target = plan.tile_map, plan.graph.target
-    on_ipus = Holdings(tile_map.runs, tile_map.tiles // target.tiles_per_ipu, plan.graph.extent + 1)
+    exchange, target = Exchange(plan.tile_map), plan.graph.target
     times: Counter[Any] = Counter()
     for leaf, count in leaves(program):
         times[leaf] += count
@@ -276,13 +213,13 @@ def measure(plan: Plan, program: Program) -> Profile:
     for leaf, count in times.items():
         if isinstance(leaf, Copy):
             name, tiles = _copy_name(leaf), integers([])
-            phases, cycles = _copy(tile_map, leaf)
+            phases, cycles = _copy(exchange, leaf)
         else:
             name = leaf.name
             tiles = np.concatenate([integers([]), *(g.tiles for g in plan.steps[leaf].groups)])
-            phases, cycles = _execute(tile_map, on_ipus, plan.steps[leaf])
+            phases, cycles = _execute(exchange, plan.steps[leaf])
         arriving: Array = sum(phase.received for phase in phases)
-        far = sum(int(phase.far_received.sum()) for phase in phases)
+        far = sum(int(phase.imported.sum()) for phase in phases)
         received += count * arriving
         busy += count * cycles
         steps.append(
@@ -295,7 +232,12 @@ def measure(plan: Plan, program: Program) -> Profile:
                 on_chip_bytes=int(arriving.sum()) - far,
                 inter_ipu_bytes=far,
                 compute_cycles=int(cycles.max()),
-                exchange_cycles=sum(phase.cycles(target) for phase in phases),
+                exchange_cycles=sum(phase.cycles() for phase in phases),
             )
         )
     return Profile(target, dict(plan.memory), received, busy, tuple(steps))
+
+
+def profile(graph: Graph, program: Program) -> Profile:
+    """Check a graph and profile one run of a program, with no engine and no memory for tensors."""
+    return measure(Plan(graph, as_programs([program]), Mode(workers=graph.target.workers)), program)
