@@ -8,13 +8,19 @@ import re
 import struct
 import zlib
 from pathlib import Path
+from typing import Sequence
 
 import numpy as np
 
+from snnref.data.dataset import Images
+from snnref.data.events import Binning
+from snnref.data.layout import SPLITS, Found, only
 from snnref.spec import UsageError
 
 MAX_BYTES = 1 << 30
 _NAME = re.compile(r"(?!\.).*idx\d[-._]ubyte(\.gz)?", re.IGNORECASE)
+_PREFIXES = {"train": ("train",), "test": ("t10k", "test")}
+_PARTS = {"images": 3, "labels": 1}
 
 
 def find_files(folder: Path) -> list[Path]:
@@ -46,3 +52,34 @@ def read_idx(path: Path) -> np.ndarray:
     except (OSError, EOFError, ValueError, struct.error, zlib.error) as error:
         raise UsageError(f"cannot read {path}: {error}") from None
     return np.frombuffer(content, np.uint8).reshape(shape)
+
+
+def find(folder: Path, files: Sequence[Path]) -> Found | None:
+    """MNIST, or anything under its file names: Fashion-MNIST, KMNIST, one EMNIST split."""
+    named = [path for path in files if _NAME.fullmatch(path.name)]
+    nearest = min((len(path.parts) for path in named), default=0)
+    named = [path for path in named if len(path.parts) == nearest]  # not what subfolders hold
+    paths: dict[str, list[Path]] = {split: [] for split in SPLITS}
+    lacks: dict[str, str] = {}
+    for split, prefixes in _PREFIXES.items():
+        missing = []
+        for part, rank in _PARTS.items():
+            pattern = re.compile(rf"(.*[-_])?({'|'.join(prefixes)})[-_.]{part}[-_.]", re.IGNORECASE)
+            path = only(folder, [p for p in named if pattern.match(p.name)], f"files of {part}")
+            if path:
+                paths[split].append(path)
+            else:
+                missing.append(f"{prefixes[0]}-{part}-idx{rank}-ubyte[.gz]")
+        if missing:
+            lacks[split] = ", ".join(missing)
+
+    def read(split: str, _: Binning) -> Images:
+        images, labels = map(read_idx, paths[split])
+        if images.ndim != 3 or labels.shape != images.shape[:1]:
+            raise UsageError(
+                f"{paths[split][0]} holds images of {list(images.shape)}, but "
+                f"{paths[split][1].name} holds labels of {list(labels.shape)}"
+            )
+        return Images(images[:, None], labels)
+
+    return Found("MNIST-format images", 10, read, lacks) if any(paths.values()) else None

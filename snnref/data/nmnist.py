@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Sequence
 
 import numpy as np
 
+from snnref.data.dataset import Spikes
+from snnref.data.events import EVENT, Binner, Binning
+from snnref.data.layout import SPLITS, Found, by_label, reading
 from snnref.spec import UsageError
 
 SIDE = 34
 INPUTS = 2 * SIDE * SIDE
 MAX_BYTES = 1 << 26
-EVENT = np.dtype([("x", np.int16), ("y", np.int16), ("t", np.int64), ("p", np.int8)])
+CLASSES, MILLISECONDS = 10, 300.0
 #: A row with this y is no event: it says that the 13-bit clock of old recorders wrapped.
 _CLOCK_WRAPPED = 240
 
@@ -45,3 +49,16 @@ def binned(events: np.ndarray, steps: int, microseconds: int) -> np.ndarray:
     kept = events[events["t"] < steps * microseconds]
     frames[kept["t"] // microseconds, kept["p"], kept["y"], kept["x"]] = True
     return frames.reshape(steps, INPUTS)
+
+
+def find(folder: Path, files: Sequence[Path]) -> Found | None:
+    paths = by_label(folder, files, ".bin")
+
+    def read(split: str, binning: Binning) -> Spikes:
+        binner = Binner((SIDE, SIDE, 2), binning.or_else(MILLISECONDS))
+        for path, label in reading(paths[split], split):
+            binner.add(read_events(path), label, path)
+        return binner.samples()
+
+    lacks = {split: f"{split.title()}/<label>/*.bin" for split in SPLITS if split not in paths}
+    return Found("N-MNIST", CLASSES, read, lacks, True) if paths else None

@@ -270,6 +270,16 @@ def csnn(
     return Network(tuple(input_shape), (*layers, Dense(outputs), spiking), **settings)
 
 
+def sizes_of(name: str) -> Shape:
+    """The sizes in a network's name. ``"dsnn"`` and ``"csnn"`` have none."""
+    if name in ("dsnn", "csnn"):
+        return ()
+    parts = str(name).split("-")
+    if len(parts) < 2 or not all(part.isdecimal() and len(part) < 12 for part in parts):
+        raise UsageError(f"a network is dsnn, csnn or sizes like 2312-256-10, not {name!r}")
+    return tuple(whole("a layer's size", int(part)) for part in parts)
+
+
 def named(
     name: str,
     input_shape: Sequence[int] | None = None,
@@ -282,14 +292,12 @@ def named(
     >>> named("2312-256-10", (2, 34, 34), steps=100, static=False).parameter_shapes["0.weight"]
     (256, 2312)
     """
-    if name in ("dsnn", "csnn"):
+    sizes = sizes_of(name)
+    if not sizes:
         make: Any = dsnn if name == "dsnn" else csnn
         outputs = settings.get("classes", 10) if outputs is None else outputs
         return make(input_shape or (1, 28, 28), outputs, spiking, **settings)
-    parts = str(name).split("-")
-    if len(parts) < 2 or not all(part.isdecimal() and len(part) < 12 for part in parts):
-        raise UsageError(f"a network is dsnn, csnn or sizes like 2312-256-10, not {name!r}")
-    inputs, *hidden, last = map(int, parts)
+    inputs, *hidden, last = sizes
     shape = input_shape or (inputs,)
     if math.prod(shape) != inputs:
         raise UsageError(f"{name} takes {inputs} inputs, but a sample has {math.prod(shape)}")

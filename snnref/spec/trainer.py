@@ -143,6 +143,9 @@ class Trainer(abc.ABC):
         """Each population's spike count, [B, classes]."""
         return self._infer(self._batch(x))
 
+    def close(self) -> None:  # noqa: B027
+        """Release the worker processes or devices that the backend holds, if any."""
+
     def parameters(self) -> Arrays:
         """Copies of the fp32 masters."""
         return {name: self._read("parameter", name) for name in self.network.parameter_shapes}

@@ -1,0 +1,73 @@
+"""A finished run as text and as JSON."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from snnref.training.history import tallies
+from snnref.training.loop import Run
+
+_PHASES = {"train": "training", "test": "the last test"}
+
+
+def diverged(run: Run) -> list[str]:
+    """The parameters that are no longer finite."""
+    return [name for name, array in run.parameters.items() if not np.isfinite(array).all()]
+
+
+def _number(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def summary(run: Run) -> str:
+    history, trainer = run.history, run.trainer
+    rows = {
+        "test accuracy": f"{history.test_accuracy:.2%} of {len(run.data.test):,} samples",
+        "data": "; ".join([run.data.name, *run.data.notes]),
+        "ran on": trainer.where,
+        "numerics": trainer.numerics.name,
+        "speed": f"{history.samples_per_second:,.0f} samples/s of wall time, training only",
+    }
+    if trainer.scaled:
+        rows["loss scale"] = (
+            f"{trainer.loss_scale:g}; {history.skipped:,} of {len(history.losses):,} steps "
+            "overflowed and were skipped"
+        )
+    rows.update({f"in {_PHASES[phase]}": str(tally) for phase, tally in tallies(trainer).items()})
+    if diverged(run):
+        rows["diverged"] = f"NaN or infinity in {', '.join(diverged(run))}"
+    width = max(map(len, rows))
+    return "\n".join(f"{name:{width}}  {text}" for name, text in rows.items())
+
+
+def described(run: Run) -> dict[str, Any]:
+    history, trainer, data = run.history, run.trainer, run.data
+    overflow = {phase: tally.as_json() for phase, tally in tallies(trainer).items()}
+    trained = overflow.get("train", {})
+    return {
+        "test_accuracy": history.test_accuracy,
+        "samples_per_second": history.samples_per_second,
+        "backend": run.recipe.backend,
+        "where": trainer.where,
+        "numerics": trainer.numerics.name,
+        "data": {
+            "name": data.name,
+            "train_samples": len(data.train),
+            "test_samples": len(data.test),
+            "notes": list(data.notes),
+        },
+        "training_seconds": history.seconds,
+        "resumed_steps": run.resumed,
+        "skipped_steps": history.skipped,
+        "loss_scale": trainer.loss_scale,
+        "diverged": diverged(run),
+        "dropped_spikes": trained.get("dropped_spikes", 0),
+        "dropped_share": trained.get("dropped_share", 0.0),
+        "overflow": overflow,
+        "recipe": run.recipe.described(),
+        "epochs": [{**epoch, "loss": _number(epoch["loss"])} for epoch in history.epochs],
+        "losses": [_number(loss) for loss in history.losses],
+    }
