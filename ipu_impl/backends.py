@@ -51,7 +51,7 @@ def _run(
 
 
 def make_backend(place: str, folder: Path | None = None, target: Target | None = None) -> Backend:
-    """The backend of a place, on our codelets or a ``folder`` of altered copies."""
+    """The backend of a place. Sources in ``folder`` replace our own, to test the judge."""
 
     def run(
         neuron: str | Neuron,

@@ -225,7 +225,7 @@ class Built:
 
 
 def build(call: Call, target: ipu.Target | None = None, folder: Path | None = None) -> Built:
-    """The graph of a call, on one Mk2 unless told, from our codelets or a ``folder`` of copies."""
+    """The graph of a call, on one Mk2 unless told. Sources in ``folder`` replace our own."""
     graph, program = ipu.Graph(target), ipu.Sequence()
     layer = Layer(graph, call, folder)
     inputs = dict(layer.tensors)

@@ -16,16 +16,21 @@ _INSTRUCTIONS = 4
 
 
 def vertex(graph: ipu.Graph, name: str, dtype: str, folder: Path | None = None) -> str:
-    """Add the file that defines one of our vertices to a graph, and return the vertex's name."""
+    """Add the file that defines one of our vertices to a graph, and return the vertex's name.
+
+    A file of the same name in ``folder`` takes the place of the installed one.
+    """
     source = ipu_codelets.SOURCES[name]
-    # Classes that are listed share one compile. Copies in another folder build only what they use.
-    together = [
-        f"snnref::{other}<{element}>"
-        for other, home in ipu_codelets.SOURCES.items()
-        for element in ("float", "half")
-        if home == source and folder is None
-    ]
-    graph.add_codelets((folder or ipu_codelets.FOLDER) / source, vertices=together)
+    if folder is not None and (folder / source).exists():
+        graph.add_codelets(folder / source)
+    else:
+        together = [  # these share one compile
+            f"snnref::{other}<{element}>"
+            for other, home in ipu_codelets.SOURCES.items()
+            for element in ("float", "half")
+            if home == source
+        ]
+        graph.add_codelets(ipu_codelets.FOLDER / source, vertices=together)
     return f"snnref::{name}<{dtype}>"
 
 

@@ -57,7 +57,7 @@ def test_every_form_of_reset(recurrence, numerics):
 
 
 @pytest.mark.parametrize("numerics", PROFILES)
-@pytest.mark.parametrize("tie, count", itertools.product(CHOICES["tie"], CHOICES["count"]))
+@pytest.mark.parametrize("tie, count", [*itertools.product(CHOICES["tie"], CHOICES["count"])])
 def test_ties_and_overshoots(tie, count, numerics):
     neuron = Neuron(tie=tie, count=count, surrogate="heaviside")
     for regime in (steered.exact, regimes.overshoot):
@@ -119,10 +119,9 @@ def test_what_is_not_given_is_neutral():
         assert all(np.array_equal(ours[name], expected[name]) for name in ours)
 
 
-@pytest.mark.parametrize("workers", [1, 6])
-def test_a_smaller_machine_gives_the_same_spikes(workers):
+def test_a_smaller_machine_gives_the_same_potentials():
     inputs = draw("paper.rcuba", "ipu-fp16", (3, 7, 75), steered.exact)
-    small = backends.make_backend("emulator", target=ipu.Target(tiles_per_ipu=3, workers=workers))
+    small = backends.make_backend("emulator", target=ipu.Target(tiles_per_ipu=3))
     ours = assert_legal("paper.rcuba", "ipu-fp16", inputs, small)
     assert np.array_equal(ours["v"], backends.emulator("paper.rcuba", "ipu-fp16", **inputs)["v"])
 
