@@ -49,17 +49,21 @@ class _Loss:
         self.reduction, self.weight = reduction, weight
         self.__name__ = type(self).__name__
 
-    def _reduce(self, losses: Tensor, targets: Tensor) -> Tensor:
-        """Weight each sample by its class. A weighted mean divides by the count, as snnTorch's."""
+    # PopTorch trains on the last of torch's loss functions, so every factor goes in before it.
+    # Each sample is weighted by its class, and a mean divides by the count, as snnTorch's does.
+
+    def _likelihood(self, log_probabilities: Tensor, targets: Tensor) -> Tensor:
         if self.weight is not None:
-            weights = self.weight[targets]
-            losses = losses * weights.reshape(*weights.shape, *[1] * (losses.dim() - weights.dim()))
-        if self.reduction == "none":
-            return losses
-        return losses.mean() if self.reduction == "mean" else losses.sum()
+            log_probabilities = log_probabilities * self.weight
+        return F.nll_loss(log_probabilities, targets, reduction=self.reduction)
 
     def _cross_entropy(self, scores: Tensor, targets: Tensor) -> Tensor:
-        return self._reduce(F.cross_entropy(scores, targets, reduction="none"), targets)
+        return self._likelihood(F.log_softmax(scores, dim=-1), targets)
+
+    def _squared(self, errors: Tensor, targets: Tensor, divisor: int) -> Tensor:
+        if self.weight is not None:
+            errors = errors * self.weight[targets].sqrt().unsqueeze(-1)
+        return F.mse_loss(errors / divisor**0.5, torch.zeros_like(errors), reduction=self.reduction)
 
 
 class _PopulationLoss(_Loss):
@@ -89,7 +93,7 @@ class ce_rate_loss(_PopulationLoss):
 
     def __call__(self, spk_out: Tensor, targets: Tensor) -> Tensor:
         scores = F.log_softmax(self._spikes(spk_out), dim=-1).mean(0)
-        loss = self._reduce(F.nll_loss(scores, targets, reduction="none"), targets)
+        loss = self._likelihood(scores, targets)
         return loss.reshape(-1) if self.weight is None else loss  # snnTorch's shapes
 
 
@@ -120,8 +124,7 @@ class mse_count_loss(_PopulationLoss):
         classes = counts.shape[-1]
         population = spk_out.shape[-1] // classes
         on, off = (int(steps * r * population) for r in (self.correct_rate, self.incorrect_rate))
-        errors = (counts - _levels(targets, classes, on, off, counts)) ** 2
-        return self._reduce(errors, targets) / steps
+        return self._squared(counts - _levels(targets, classes, on, off, counts), targets, steps)
 
 
 class mse_membrane_loss(_Loss):
@@ -150,8 +153,10 @@ class mse_membrane_loss(_Loss):
         if targets.shape != expected:
             raise ValueError(f"targets must have shape {list(expected)}, not {list(targets.shape)}")
         levels = _levels(targets, mem.shape[-1], self.on_target, self.off_target, mem)
-        loss = self._reduce(((mem - levels) ** 2).mean(0), targets)
-        return loss.reshape(1) if self.weight is None and loss.dim() == 0 else loss
+        loss = self._squared(mem - levels, targets, 1 if self.reduction == "mean" else len(mem))
+        if self.reduction == "none":
+            return loss.sum(0)
+        return loss.reshape(1) if self.weight is None else loss  # snnTorch's shapes
 
 
 def accuracy_rate(

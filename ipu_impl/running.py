@@ -108,8 +108,10 @@ def _sdk() -> Iterator[Any]:
     sdk = importlib.import_module("ipu_emulator.sdk")
     try:
         yield sdk
-    except sdk.SdkUnavailable as error:
+    except sdk.Unavailable as error:
         raise Unavailable(str(error)) from None
+    except sdk.Unsupported as error:
+        raise Unsupported(str(error)) from None
 
 
 def where(place: str) -> str:
@@ -120,13 +122,22 @@ def where(place: str) -> str:
         return str(sdk.where(place))
 
 
-def start(graph: ipu.Graph, program: ipu.Program, numerics: Numerics, options: Options) -> Any:
-    """An engine for a graph, in the place that ``options`` names and no other."""
+def start(
+    graph: ipu.Graph,
+    program: ipu.Program,
+    numerics: Numerics,
+    options: Options,
+    shared: bool = False,
+) -> Any:
+    """An engine for a graph, in the place that ``options`` names and no other.
+
+    ``shared`` engines take turns on one device, and so keep no state between runs.
+    """
     settings: dict[str, Any] = {"floating_point": floating_point(numerics), "seed": options.seed}
     if options.place == "emulator":
         return ipu.Engine(graph, program, checks=options.checks, **settings)
     with _sdk() as sdk:
-        return sdk.Engine(graph, program, options.place, **settings)
+        return sdk.Engine(graph, program, options.place, shared=shared, **settings)
 
 
 class Runner:
@@ -142,7 +153,8 @@ class Runner:
         options = options or Options()
         built = build(call, target, folder)
         self.call = call
-        self.engine = start(built.graph, built.program, options.numerics(call.dtype), options)
+        numerics = options.numerics(call.dtype)
+        self.engine = start(built.graph, built.program, numerics, options, shared=True)
         self._lock = threading.Lock()
 
     def __call__(self, **arrays: np.ndarray) -> dict[str, np.ndarray]:

@@ -62,7 +62,7 @@ def test_the_rate_loss_scores_whole_populations():
 
 def test_squared_errors_are_weighted_by_each_samples_class():
     loss = snn.functional.mse_count_loss(reduction="none", weight=WEIGHT)
-    assert loss(torch.zeros(1, 4, 6), TARGETS).sum(1).tolist() == WEIGHT[TARGETS].tolist()
+    assert loss(torch.zeros(1, 4, 6), TARGETS).sum(1).allclose(WEIGHT[TARGETS])
 
 
 def test_targets_can_vary_in_time():
