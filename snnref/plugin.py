@@ -47,3 +47,11 @@ def pytest_generate_tests(metafunc: Any) -> None:
         from snnref.suite.session import session_of
 
         session_of(metafunc.config).parametrize(metafunc)
+
+
+@pytest.fixture
+def snn_benchmark(pytestconfig: pytest.Config, benchmark: Any) -> Any:
+    """Judge a backend, and then time it in turns with its rivals. It needs pytest-benchmark."""
+    from snnref.benchmarking.fixture import Benchmark
+
+    return Benchmark(pytestconfig, benchmark)

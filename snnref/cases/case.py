@@ -10,6 +10,7 @@ import numpy as np
 
 from snnref.spec import Neuron, Numerics, UsageError
 from snnref.spec import vocabulary as names
+from snnref.spec.presets import describe
 
 Array = np.ndarray
 PINNABLE = (*names.PARAMETERS, *names.STATE)
@@ -45,6 +46,7 @@ class Setup:
         scalars: parameters that have one value for the whole layer.
         neurons: the only layer size that the backend takes, if there is just one.
         chunked: whether the backend can be made to run a sequence in several calls.
+        base: the preset that the user named, by which reports describe the neuron.
     """
 
     neuron: Neuron
@@ -54,6 +56,7 @@ class Setup:
     scalars: frozenset[str]
     neurons: int | None
     chunked: bool
+    base: str | None
 
     @classmethod
     def of(
@@ -65,6 +68,7 @@ class Setup:
         scalars: bool | Iterable[str] = False,
         neurons: int | None = None,
         chunked: bool = False,
+        base: str | None = None,
     ) -> Setup:
         """Build a setup from what a user typed, and refuse one that makes no sense."""
         used = names.inputs_of(neuron)
@@ -100,7 +104,11 @@ class Setup:
                     f"argument, or give its value ({name}=0.9, or --set {name}=0.9 in a shell)"
                 )
         given = frozenset(named.intersection(used))
-        return cls(neuron, numerics, given, fixed, frozenset(single), neurons, chunked)
+        return cls(neuron, numerics, given, fixed, frozenset(single), neurons, chunked, base)
+
+    @property
+    def neuron_name(self) -> str:
+        return describe(self.neuron, self.base)
 
     def varies(self, name: str) -> bool:
         return name in self.named and name not in self.pins

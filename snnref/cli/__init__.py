@@ -24,7 +24,7 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if argv is None else argv)
+    arguments = sys.argv[1:] if argv is None else [*argv]
     parser = argparse.ArgumentParser(
         prog="snnref",
         description="A reference and a tolerance-free judge for spiking-neuron kernels.",

@@ -36,7 +36,7 @@ def run(options: argparse.Namespace) -> int:
     else:
         numerics = Numerics.named(options.numerics or "fp32")
         diagnosis = identify_backend(Subject(options.subject), options.neuron, numerics, settings)
-    lines = sentences(diagnosis, expected)
+    lines = sentences(diagnosis, expected, options.neuron)
     print("\n".join(lines))
     if options.json:
         write_json(options.json, {**dataclasses.asdict(diagnosis), "diagnosis": lines})

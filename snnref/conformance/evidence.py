@@ -15,8 +15,9 @@ _SMALL = 2000
 
 
 class Evidence:
-    def __init__(self, setup: Setup, result: Result) -> None:
-        self.setup, self.result = setup, result
+    def __init__(self, setup: Setup, backend: str, where: str) -> None:
+        self.setup = setup
+        self.result = Result(backend, where, setup.neuron, setup.numerics, setup.neuron_name)
         self.proven: set[str] = set()
         self.witnesses: dict[str, Trial] = {}
 
@@ -81,7 +82,6 @@ class Evidence:
         kept = {key: array for key, array in trial.outputs.items() if key in needed}
         values = trial.outputs[name].astype(np.float64)
         for wrong in (0 * values, 1.1 * values):
-            verdict = judged(self.setup, trial.case, {**kept, name: wrong}).judgement
-            if name not in (violation.output for violation in verdict.violations):
+            if not judged(self.setup, trial.case, {**kept, name: wrong}).violation:
                 return False
         return True

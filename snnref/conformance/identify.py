@@ -49,11 +49,13 @@ def explain_failure(subject: Subject | None, setup: Setup, failed: Trial) -> tup
         and not diagnosis.constant
     ):
         return ("the convention fits the first part of the trace; no other explains the rest",)
-    lines = sentences(diagnosis, setup.neuron)
+    lines = sentences(diagnosis, setup.neuron, setup.base)
     if probes and (not diagnosis.fits or diagnosis.backward == "unexplained"):
         ordinary = diagnose(probes, setup.numerics, setup.neuron)
         if ordinary.fits and ordinary.backward != "unexplained":
-            lines.append(f"on small, ordinary inputs it {sentences(ordinary, setup.neuron)[0]}")
+            lines.append(
+                f"on small, ordinary inputs it {sentences(ordinary, setup.neuron, setup.base)[0]}"
+            )
     return tuple(lines)
 
 

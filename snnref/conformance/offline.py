@@ -115,9 +115,9 @@ def verify_trace(
     file = TraceFile.read(path)
     record, declaration = declared(path, file.meta, neuron, numerics, fields)
     inputs, outputs = read_trace(file, record, declaration, pins)
-    setup = Setup.of(record, declaration, inputs)
+    setup = Setup.of(record, declaration, inputs, base=neuron)
     trial = judged(setup, Case(path.name, inputs, (), bool(file.meta.get("bias_test"))), outputs)
-    evidence = Evidence(setup, Result(str(path), _WHERE, record, declaration))
+    evidence = Evidence(setup, str(path), _WHERE)
     evidence.count(trial)
     result = evidence.result
     if not result.failure:
@@ -153,11 +153,11 @@ def verify_folder(
         raise UsageError(f"the cases fix {', '.join(pins)}: pin parameters in `snnref gen`")
     generated = saved.described(folder / MANIFEST, manifest)
     record, declaration = declared(folder / MANIFEST, manifest, neuron, numerics, fields)
-    setup = Setup.of(record, declaration, names.INPUTS)
-    evidence, file = Evidence(setup, Result(str(folder), _WHERE, record, declaration)), None
+    setup = Setup.of(record, declaration, names.INPUTS, base=neuron)
+    evidence, file = Evidence(setup, str(folder), _WHERE), None
     for entry in manifest["cases"]:
         case = _read_case(folder, entry, *generated)
-        evidence.setup = setup = Setup.of(record, declaration, case.inputs)
+        evidence.setup = setup = Setup.of(record, declaration, case.inputs, base=neuron)
         stem = folder / "results" / Path(entry["inputs"]).name
         candidates = [stem.with_suffix(suffix) for suffix in (".npz", *TEXT_SUFFIXES)]
         found = [path for path in candidates if path.exists()]

@@ -13,7 +13,6 @@ from snnref.judge import Violation
 from snnref.judge.verdict import FAIL, INCONCLUSIVE, PASS, Coverage
 from snnref.spec import Neuron, Numerics
 from snnref.spec import vocabulary as names
-from snnref.spec.presets import describe
 
 
 @dataclasses.dataclass
@@ -53,6 +52,7 @@ class Result:
     where: str
     neuron: Neuron
     numerics: Numerics
+    neuron_name: str
     cases: int = 0
     declined: dict[str, int] = dataclasses.field(default_factory=dict)
     outputs: dict[str, Coverage] = dataclasses.field(default_factory=dict)
@@ -94,7 +94,7 @@ class Result:
 
     @property
     def title(self) -> str:
-        return f"{self.backend} as {describe(self.neuron)} in {self.numerics.name}"
+        return f"{self.backend} as {self.neuron_name} in {self.numerics.name}"
 
     def details(self) -> list[str]:
         """Lines that explain the verdict."""

@@ -103,7 +103,7 @@ def all_cases(
 
 def run_cases(subject: Subject, setup: Setup, cases: Iterable[Case]) -> Result:
     """Judge cases until one fails."""
-    evidence = Evidence(setup, Result(subject.name, subject.where, setup.neuron, setup.numerics))
+    evidence = Evidence(setup, subject.name, subject.where)
     for case in cases:
         try:
             evidence.add(run_case(subject, setup, case))

@@ -91,9 +91,8 @@ class Subject:
             carried.remove("spikes0")
         chunked = "chunks" in self.arguments or carried <= self.arguments.difference(pins)
         named = self.arguments.intersection(names.INPUTS)
-        return Setup.of(
-            record, declared, named, pins, single, neurons or self.traits.neurons, chunked
-        )
+        size, base = neurons or self.traits.neurons, neuron if isinstance(neuron, str) else None
+        return Setup.of(record, declared, named, pins, single, size, chunked, base)
 
     def call(self, setup: Setup, case: Case) -> dict[str, Array]:
         """Run once, on copies of the inputs. Raises ``Unsupported`` or ``Breach``."""

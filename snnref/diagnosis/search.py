@@ -8,7 +8,7 @@ from typing import Any, Iterator, Sequence
 
 from snnref.cases.shrink import cut
 from snnref.diagnosis.constants import SlopeFit, Trace, other_parameters
-from snnref.judge import judge_trace
+from snnref.judge.trace import is_legal
 from snnref.spec import Neuron, Numerics, UsageError
 from snnref.spec import vocabulary as names
 from snnref.spec.neuron import CHOICES
@@ -55,14 +55,16 @@ class _Search:
     def __init__(self, traces: list[Trace], numerics: Numerics, base: Neuron) -> None:
         self.traces, self.numerics, self.base = traces, numerics, base
         small = [_corner(trace, SCREENED) for trace in traces]
+        self.small = small
         self.stages = small + [t for t, s in zip(traces, small) if t["x"].size > s["x"].size]
 
     def fits(self, neuron: Neuron, backward: bool) -> bool:
         try:
-            return not any(
-                judge_trace(neuron, _seen_as(neuron, trace, backward), self.numerics).violations
-                for trace in self.stages
-            )
+            for position, trace in enumerate(self.stages):
+                if not is_legal(neuron, _seen_as(neuron, trace, backward), self.numerics):
+                    self.stages.insert(0, self.stages.pop(position))  # it may rule out the next too
+                    return False
+            return True
         except UsageError:  # this neuron cannot take these inputs
             return False
 
@@ -87,7 +89,7 @@ class _Search:
 
     def with_another_constant(self) -> tuple[list[Neuron], str, _Search]:
         """Look for one parameter which, changed, lets some convention fit."""
-        trace = self.stages[0]
+        trace = self.small[0]
         structure = dict.fromkeys(self.conventions("current", "recurrence"))
         nearest = self.base if self.base in structure else list(structure)[-1]
         shape = {"current": nearest.current, "recurrence": nearest.recurrence}
@@ -125,7 +127,7 @@ class _Search:
         return found
 
     def _surrogates(self, neuron: Neuron) -> Iterator[tuple[str, float]]:
-        trace = next((t for t in self.stages if "grad_x" in t), self.stages[0])
+        trace = next((t for t in self.small if "grad_x" in t), self.small[0])
         fit = SlopeFit(neuron, _seen_as(neuron, trace, True), self.numerics)
         for kind in CHOICES["surrogate"]:
             for slope in [self.base.slope, *([] if kind in SLOPELESS else fit.slopes(kind))]:

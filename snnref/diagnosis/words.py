@@ -14,7 +14,9 @@ from snnref.spec.presets import PAPER, PRESETS, describe, differences
 Family = Dict[str, Tuple[Any, ...]]
 
 
-def sentences(diagnosis: Diagnosis, expected: Neuron | None = None) -> list[str]:
+def sentences(
+    diagnosis: Diagnosis, expected: Neuron | None = None, base: str | None = None
+) -> list[str]:
     """One line for each family of fitting conventions, the nearest to ``expected`` first."""
     if not diagnosis.fits:
         return ["no known convention or constant explains the forward pass"]
@@ -22,7 +24,7 @@ def sentences(diagnosis: Diagnosis, expected: Neuron | None = None) -> list[str]
     for family in _families(diagnosis.fits, expected or PRESETS[PAPER[0]]):
         neuron = Neuron(**{field: values[0] for field, values in family.items()})
         line = "fits" if diagnosis.backward != "unexplained" else "the forward pass fits"
-        line += f" {describe(neuron, _base(expected, neuron))}"
+        line += f" {describe(neuron, base or _base(expected, neuron))}"
         if diagnosis.constant:
             line += f", if {diagnosis.constant}"
         if expected and neuron.slope != expected.slope and neuron.surrogate == expected.surrogate:

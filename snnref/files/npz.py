@@ -16,7 +16,7 @@ from snnref._files import atomic_write
 from snnref.spec import UsageError
 
 MAX_BYTES = 8 << 30
-MAX_ARRAYS = 64
+MAX_ARRAYS = 4096
 #: The entry that holds a JSON object about the arrays, in the files that snnref writes.
 META = "snnref"
 VERSION = 1

@@ -17,9 +17,13 @@ from snnref.judge.forward import Observer, Window, start
 
 
 class Later(NamedTuple):
-    """The next step's gradients: at its current, its potential h, and its potential u."""
+    """The next step's gradients: at its current, its potential h, and its potential u.
 
-    c: Ball
+    Where a reset overwrites u, ``c`` and ``mu`` end in a pair of terms that cancel: a kernel that
+    computes u − z·u sends a gradient down each branch.
+    """
+
+    c: Terms
     lam: Ball
     mu: Terms
     u: Ball | None
@@ -40,14 +44,14 @@ def replay_backward(
     """Returns ``False`` if a proof of exactness ran out before the first step."""
     layer, arithmetic = block.layer, block.arithmetic
     sums = _Sums(block, totals)
-    carry = Later(block.zero, block.zero, [block.zero], block.zero)
+    carry = Later([block.zero], block.zero, [block.zero], block.zero)
     for window in reversed(windows):
         steps = window.steps
         c_seen, d_i = block.recorded("grad_x", steps), block.sequence("d_i", steps)
         later, mu_seen = carry, None
         if c_seen is not None:
-            later = later._replace(c=_shift(c_seen, carry.c))
-            mu_seen = _recover(block, c_seen, d_i + block.decay([later.c], block.alpha))
+            later = later._replace(c=[_shift(c_seen, carry.c[0]), *carry.c[1:]])
+            mu_seen = _recover(block, c_seen, d_i + block.decay(later.c, block.alpha))
             if len(window.z) > 1:
                 following = _shift(mu_seen, carry.lam)
                 later = Later(later.c, following, [following], None)
@@ -67,12 +71,12 @@ def replay_backward(
         if mu_seen and layer.sets_input and block.neuron.detach_reset != "invisible":
             lam = choose(window.last_z > 0, arithmetic.sum(potential), mu_seen)
         mu = [lam] if layer.before_decay else _to_potential(block, [lam], window.last_z)
-        c = c_seen or c
-        sums.step(window, through_spike, d_r, lam, mu, c)
-        carry = Later(c[:1], lam[:1], [term[:1] for term in mu], window.u)
+        current = [c_seen or c, *block.amplify(mu[1:])]
+        sums.step(window, through_spike, d_r, lam, mu, current)
+        carry = Later([term[:1] for term in current], lam[:1], [term[:1] for term in mu], window.u)
         if arithmetic.exact and not (lam.radius == 0).any():
             return False
-    _start(block, _incoming(block, carry), observer, sums)
+    _start(block, carry, observer, sums)
     return True
 
 
@@ -93,7 +97,8 @@ def _recover(block: Block, c: Ball, others: Terms) -> Ball:
 
 def _incoming(block: Block, later: Later) -> Incoming:
     decayed = block.decay(later.mu, block.beta)
-    d_i, d_z = block.decay([later.c], block.alpha), block.feedback(later.c, backward=True)
+    d_i = block.decay(later.c, block.alpha)
+    d_z = [term for c in later.c for term in block.feedback(c, backward=True)]
     if block.layer.before_decay:
         return Incoming(d_i, [], d_z, decayed)
     return Incoming(d_i, decayed, d_z + _to_spike(block, [later.lam], later.u), [])
@@ -120,8 +125,8 @@ def _to_spike(block: Block, d: Terms, potential: Ball | None) -> Terms:
     return scale(d, -potential) + (scale(d, block.v_reset) if block.v_reset else [])
 
 
-def _start(block: Block, d: Incoming, observer: Observer, sums: _Sums) -> None:
-    state = start(block)
+def _start(block: Block, later: Later, observer: Observer, sums: _Sums) -> None:
+    state, d = start(block), _incoming(block, later)
     if not block.layer.post:
         d_v, through_reset = d.h + _to_potential(block, d.r, state.z), d.r
     else:  # h is rebuilt by undoing a subtraction, which a kernel may then redo
@@ -130,7 +135,8 @@ def _start(block: Block, d: Incoming, observer: Observer, sums: _Sums) -> None:
     sums.reset(through_reset, state.z)
     d_z = d.z + _to_spike(block, through_reset, state.v)
     for name, terms in (("grad_v0", d_v), ("grad_i0", d.i), ("grad_spikes0", d_z)):
-        sums.state(name, terms or [block.zero], observer)
+        # A term that the equations lack may be 0·c in a kernel, which is NaN after an overflow.
+        sums.state(name, terms or [later.c[0].masked(block.zero.c)], observer)
 
 
 class _Sums:
@@ -140,7 +146,7 @@ class _Sums:
         self.block, self.totals = block, totals
 
     def step(
-        self, window: Window, through_spike: Terms, d_r: Terms, lam: Ball, mu: Terms, c: Ball
+        self, window: Window, through_spike: Terms, d_r: Terms, lam: Ball, mu: Terms, c: Terms
     ) -> None:
         block, wanted = self.block, self.totals
         scale = block.arithmetic.scale
@@ -149,12 +155,13 @@ class _Sums:
         if "grad_gain" in wanted and window.i is not None:
             self._add("grad_gain", scale(mu, window.i))
         if "grad_alpha" in wanted:
-            self._add("grad_alpha", scale([c], window.last_i))
+            self._add("grad_alpha", scale(c, window.last_i))
         if "grad_recurrent" in wanted and block.layer.full:
             binary = block.neuron.count == "one"
-            wanted["grad_recurrent"].add_outer(block.arithmetic, c, window.last_z, binary)
+            for term in c:
+                wanted["grad_recurrent"].add_outer(block.arithmetic, term, window.last_z, binary)
         elif "grad_recurrent" in wanted:
-            self._add("grad_recurrent", block.per_spike([c], window.last_z))
+            self._add("grad_recurrent", block.per_spike(c, window.last_z))
         self._add("grad_bias", mu)
         self.reset(d_r, window.z, through_spike)
         if not block.layer.before_decay:

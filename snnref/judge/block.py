@@ -33,7 +33,7 @@ class Layer:
         self.inputs = {
             name: array
             for name, array in inputs.items()
-            if name in ("x", "threshold", *names.DECAYS)
+            if name in ("x", "threshold", "recurrent", *names.DECAYS)
             or (array != 1 if name == "gain" else array).any()
         }
         #: The outputs that each step is predicted from. A proof of exactness trusts none.

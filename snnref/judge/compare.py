@@ -16,6 +16,10 @@ from snnref.spec import Numerics
 _FALSE_ALARM = 1e-9
 
 
+class Violated(Exception):
+    """Raised at the first violation by a scorer that was asked for nothing more."""
+
+
 class Scorer:
     """An observer of replays: first one with bounds, then, with ``exact`` set, one with proofs."""
 
@@ -24,6 +28,7 @@ class Scorer:
     ) -> None:
         self.outputs, self.numerics, self.exact = outputs, numerics, False
         self.coverage = {name: Coverage(elements=array.size) for name, array in outputs.items()}
+        self.impatient = False
         self.first: dict[str, Violation] = {}
         #: For each output under the bias test: Σ signed residuals, and how many there are.
         self.residuals = {name: [0.0, 0.0] for name in unbiased if name in outputs}
@@ -98,6 +103,8 @@ class Scorer:
     ) -> None:
         if not bad.any():
             return
+        if self.impatient:
+            raise Violated
         if not self.exact or not self.coverage[name].violations:
             self.coverage[name].violations += int(np.count_nonzero(bad))
         found = np.argwhere(bad)

@@ -9,7 +9,7 @@ import numpy as np
 from snnref.judge.arithmetic import Array, Rounded, Total
 from snnref.judge.backward import replay_backward
 from snnref.judge.block import Layer
-from snnref.judge.compare import Scorer
+from snnref.judge.compare import Scorer, Violated
 from snnref.judge.exact import Exact
 from snnref.judge.forward import Observer, replay_forward
 from snnref.judge.verdict import Judgement, Violation
@@ -36,7 +36,20 @@ def judge_trace(
     Raises:
         UsageError: for an unknown name, or an input that is missing, misshapen or not finite.
     """
-    neuron, numerics = preset(neuron), Numerics.named(numerics)
+    return _judge(preset(neuron), trace, Numerics.named(numerics), bias_test, impatient=False)
+
+
+def is_legal(neuron: Neuron, trace: Mapping[str, Any], numerics: Numerics) -> bool:
+    """Whether nothing is violated. Quicker than a verdict, as it stops at the first violation."""
+    try:
+        return not _judge(neuron, trace, numerics, bias_test=False, impatient=True).violations
+    except Violated:
+        return False
+
+
+def _judge(
+    neuron: Neuron, trace: Mapping[str, Any], numerics: Numerics, bias_test: bool, impatient: bool
+) -> Judgement:
     inputs, outputs = split_trace(neuron, trace)
     malformed = misshapen(neuron, inputs, outputs)
     if malformed:
@@ -45,6 +58,7 @@ def judge_trace(
     with np.errstate(all="ignore"):
         unbiased = _unbiased_outputs(neuron, rounded, inputs) if bias_test else ()
         scorer = Scorer({k: np.atleast_1d(v) for k, v in outputs.items()}, numerics, unbiased)
+        scorer.impatient = impatient
         replay(Layer(neuron, rounded, inputs, outputs), scorer)
         scorer.exact = True
         replay(Layer(neuron, Exact(numerics), inputs, outputs), scorer)

@@ -12,7 +12,6 @@ from typing import Any, Sequence
 from snnref._files import atomic_write
 from snnref.conformance.result import Failure, Result
 from snnref.judge.verdict import FAIL, INCONCLUSIVE, PASS
-from snnref.spec.presets import describe
 
 VERSION = 1
 
@@ -41,7 +40,7 @@ def _result(result: Result) -> dict[str, Any]:
     return {
         "backend": result.backend,
         "where": result.where,
-        "neuron": {"name": describe(result.neuron), **dataclasses.asdict(result.neuron)},
+        "neuron": {"name": result.neuron_name, **dataclasses.asdict(result.neuron)},
         "numerics": {"name": result.numerics.name, **dataclasses.asdict(result.numerics)},
         "verdict": result.verdict,
         "grade": result.grade,

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Sequence
 
 from snnref.conformance.result import Result
-from snnref.spec.presets import describe
 
 HEADINGS = (
     "backend",
@@ -23,7 +22,7 @@ def row(result: Result) -> tuple[str, ...]:
     weaker = f" ({result.grade})" if result.verdict == "pass" and result.grade != "full" else ""
     return (
         result.backend,
-        describe(result.neuron),
+        result.neuron_name,
         result.numerics.name,
         result.verdict + weaker,
         str(result.cases),
@@ -46,7 +45,7 @@ def summary(results: Sequence[Result]) -> str:
     notes: dict[str, list[str]] = {}
     for result in (result for result in results if result.verdict == "pass"):
         for note in result.details():
-            notes.setdefault(f"{result.backend}: {note}", []).append(describe(result.neuron))
+            notes.setdefault(f"{result.backend}: {note}", []).append(result.neuron_name)
     if notes:
         blocks.append(
             "\n".join(f"{note} ({', '.join(dict.fromkeys(at))})" for note, at in notes.items())

@@ -14,7 +14,6 @@ from snnref.conformance.plan import plan
 from snnref.conformance.run import EXAMPLES, check_draws
 from snnref.conformance.subject import Subject
 from snnref.spec import UsageError
-from snnref.spec.presets import describe
 from snnref.spec.settings import parse_settings
 
 
@@ -28,7 +27,7 @@ class Target:
 
     @property
     def id(self) -> str:
-        neuron = describe(self.setup.neuron).replace(" with ", ",").replace(" ", "")
+        neuron = self.setup.neuron_name.replace(" with ", ",").replace(" ", "")
         return f"{self.subject.name}-{neuron}-{self.setup.numerics.name}"
 
 
