@@ -53,7 +53,7 @@ class Cells:
         self.steps, self.rows, self.width = steps, rows, width = shape
         self._strides = strides or (rows * width, width)
         tape_h = program.scratch(steps * rows, width)
-        tape_i = program.scratch(steps * rows, width) if mode & on.TAPE_I else NOWHERE
+        tape_i = program.scratch(steps * rows if mode & on.TAPE_I else rows, width)
         self.start = program.scratch(3 * rows, width)
         self.carry = program.scratch(3 * rows, width)
         self._common = (rows, width, table.start, table.stride, tape_h.start, tape_i.start)

@@ -10,12 +10,16 @@ import numpy as np
 from snnref.engine.cells import parameter_table
 from snnref.engine.jit import memory
 from snnref.engine.jit.program import ieee_arithmetic
+from snnref.engine.jit.simd import LANES
 from snnref.engine.kernels import switches as on
 from snnref.engine.layer_plan import LayerPlan
 from snnref.spec import Neuron, Numerics, Unsupported, backend, preset
 from snnref.spec import vocabulary as names
 
 _THREADED_FROM = 1 << 17  # neuron-steps; below this, waking a thread costs more than it saves
+
+_SHARED = tuple(name for name in on.ROWS if name != "recurrent")
+_STAGGER = 13 * memory.ALIGNMENT
 
 _plan = functools.lru_cache(maxsize=16)(LayerPlan)
 
@@ -75,6 +79,8 @@ def _run(neuron: Neuron, numerics: Numerics, given: dict[str, np.ndarray]) -> di
     }
     mode = on.switches(neuron) | on.ROUND * (numerics.storage == "fp16")
     mode |= on.AFFINE * ("gain" in given or "bias" in given)
+    if shape[2] % LANES == 0:  # there are no padding neurons, which need parameters of their own
+        mode |= on.UNIFORM * all(given[name].ndim == 0 for name in _SHARED if name in given)
     plan = _plan(mode, shape, frozenset(arrays), numerics.subnormals == "flush")
 
     rows = [name for name in on.ROWS if not (full and name == "recurrent")]
@@ -91,9 +97,10 @@ def _run(neuron: Neuron, numerics: Numerics, given: dict[str, np.ndarray]) -> di
 
     wanted = [name for name in names.outputs_of(neuron) if plan.backward or name in names.TRACES]
     summed = [name for name in on.ROWS if f"grad_{name}" in wanted]
+    origin = memory.pointer(arrays["x"])
     results = {
-        name: memory.empty(names.shape_of(name, neuron, shape), dtype)
-        for name in wanted
+        name: memory.empty(names.shape_of(name, neuron, shape), dtype, origin + k * _STAGGER)
+        for k, name in enumerate(wanted, 1)
         if name[len("grad_") :] not in summed
     }
     plan.program.run({**arrays, **results}, threaded=given["x"].size >= _THREADED_FROM)

@@ -30,6 +30,7 @@ _TYPES = {
     "Words": _WORDS,
 }
 
+_engines: list[Any] = []  # programs hold bare addresses, so code is never unloaded
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation in progress
     os.register_at_fork(
@@ -63,7 +64,7 @@ class Kernel:
         self._types = [_TYPES[parameter.annotation] for parameter in parameters]
         self._name = f"{function.__name__}_{cache.source_digest(function.__module__)}"
         self.body = inline(function)
-        self._loaded: dict[int | None, tuple[int, Any]] = {}
+        self._loaded: dict[int | None, int] = {}
 
     def __call__(self, *arguments: Any, specialise: bool = False) -> np.ndarray:
         """With ``specialise``, the first argument is compiled in. The results are the same."""
@@ -86,9 +87,9 @@ class Kernel:
             with _lock:
                 if first not in self._loaded:
                     self._loaded[first] = self._load(first)
-        return self._loaded[first][0]
+        return self._loaded[first]
 
-    def _load(self, first: int | None) -> tuple[int, Any]:
+    def _load(self, first: int | None) -> int:
         name = self._name if first is None else f"{self._name}_{first:x}"
         code = cache.read(name)
         if code is None:
@@ -97,7 +98,8 @@ class Kernel:
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
-        return engine.get_function_address(name), engine
+        _engines.append(engine)
+        return int(engine.get_function_address(name))
 
     def module(self, first: int | None, name: str) -> Any:
         """The optimised LLVM module, whose one function is called ``name``."""

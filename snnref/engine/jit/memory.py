@@ -14,6 +14,8 @@ from typing import Any, Sequence
 import numpy as np
 
 ALIGNMENT = 64
+#: Arrays that are walked together stall each other if their addresses agree modulo this.
+PERIOD = 1 << 12
 _SMALLEST, _SPARE_BYTES = 1 << 17, 1 << 29
 
 # Finalisers run at any moment and in any thread, so only atomic operations are used, and no lock.
@@ -39,13 +41,16 @@ def pointer(array: np.ndarray) -> int:
     return int(array.ctypes.data)
 
 
-def empty(shape: Sequence[int], dtype: Any = np.float32) -> np.ndarray:
+def empty(shape: Sequence[int], dtype: Any = np.float32, place: int = 0) -> np.ndarray:
+    """A large array starts at an address that is ``place`` modulo ``PERIOD``."""
     count = math.prod(shape)
-    size = count * np.dtype(dtype).itemsize + ALIGNMENT
-    block = _take(size) if size >= _SMALLEST else np.empty(size, np.uint8)
+    size = count * np.dtype(dtype).itemsize
+    large = size >= _SMALLEST
+    block = _take(size + PERIOD) if large else np.empty(size + ALIGNMENT, np.uint8)
+    start = (place - place % ALIGNMENT - pointer(block)) % (PERIOD if large else ALIGNMENT)
     # Through a memoryview, every later view keeps `array` alive rather than `block`.
-    array = np.frombuffer(block.data, dtype, count, -pointer(block) % ALIGNMENT)
-    if size >= _SMALLEST:
+    array = np.frombuffer(block.data, dtype, count, start)
+    if large:
         weakref.finalize(array, _give_back, block)
     return array.reshape(shape)
 

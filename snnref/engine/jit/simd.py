@@ -29,11 +29,11 @@ FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
 class Lanes(types.Type):
-    """The Numba type of ``count`` values in registers."""
+    """The Numba type of a vector in registers."""
 
-    def __init__(self, element: ir.Type, count: int) -> None:
-        self.llvm = ir.VectorType(element, count)
-        super().__init__(f"{element}x{count}")
+    def __init__(self, element: ir.Type) -> None:
+        self.llvm = ir.VectorType(element, LANES)
+        super().__init__(f"{element}x{LANES}")
 
 
 @register_model(Lanes)
@@ -42,8 +42,8 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, lanes, lanes.llvm)
 
 
-vector = Lanes(ir.FloatType(), LANES)
-mask = Lanes(ir.IntType(1), LANES)
+vector = Lanes(ir.FloatType())
+mask = Lanes(ir.IntType(1))
 
 
 def constant(like: ir.VectorType, value: float) -> ir.Constant:
@@ -71,11 +71,10 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
     """Numba's form of ``emit(builder, *vectors)``, which also takes numbers for vectors."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        count = next((t.llvm.count for t in signature.args if isinstance(t, Lanes)), LANES)
         vectors = [
             value
             if isinstance(kind, Lanes)
-            else broadcast(builder, context.cast(builder, value, kind, types.float32), count)
+            else broadcast(builder, context.cast(builder, value, kind, types.float32), LANES)
             for kind, value in zip(signature.args, values)
         ]
         return emit(builder, *vectors)
@@ -83,12 +82,11 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
     return lower
 
 
-def _binary(symbol: Any, emit: Callable[..., Any], result: Lanes | None = None) -> None:
+def _binary(symbol: Any, emit: Callable[..., Any], result: Lanes = vector) -> None:
     @type_callable(symbol)
     def typing(context: Any) -> Any:
         def typer(a: Any, b: Any) -> Any:
-            lanes = [kind for kind in (a, b) if isinstance(kind, Lanes)]
-            return (result or lanes[0]) if lanes else None
+            return result if vector in (a, b) else None
 
         return typer
 
@@ -122,7 +120,7 @@ rint = elementwise(lambda builder, a: _math(builder, "rint", a))
 @intrinsic
 def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c, with one rounding where the processor can."""
-    return c(a, b, c), _lowering(lambda builder, *values: _math(builder, "fmuladd", *values))
+    return vector(a, b, c), _lowering(lambda builder, *values: _math(builder, "fmuladd", *values))
 
 
 @intrinsic
@@ -154,17 +152,23 @@ def address(builder: Any, pointer: Any, index: Any, kind: ir.VectorType) -> Any:
     return builder.bitcast(builder.gep(elements, [index]), kind.as_pointer())
 
 
-def loader(count: int) -> Any:
-    """``load(pointer, index)`` for vectors of ``count`` floats."""
-    lanes = Lanes(ir.FloatType(), count)
+@intrinsic
+def load(context: Any, pointer: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(address(builder, values[0], values[1], FLOATS), align=1)
+
+    return vector(pointer, types.int64), emit
+
+
+@intrinsic
+def load_bytes(context: Any, pointer: Any, index: Any) -> Any:
+    """Like ``load``, with ``pointer`` and ``index`` taken to be of unsigned bytes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(address(builder, values[0], values[1], lanes.llvm), align=4)
+        source = address(builder, values[0], values[1], ir.VectorType(ir.IntType(8), LANES))
+        return builder.uitofp(builder.load(source, align=1), FLOATS)
 
-    return intrinsic(lambda context, pointer, index: (lanes(pointer, types.int64), emit))
-
-
-load = loader(LANES)
+    return vector(pointer, types.int64), emit
 
 
 def write(builder: Any, pointer: Any, index: Any, value: Any, streaming: bool) -> None:

@@ -9,19 +9,18 @@ import numpy as np
 from snnref.engine.jit.compiler import Kernel
 from snnref.engine.jit.half import load_half, store_half, to_half
 from snnref.engine.jit.program import Matrix
-from snnref.engine.jit.simd import LANES, Floats, load, offset, splat, store
+from snnref.engine.jit.simd import LANES, Floats, load, load_bytes, offset, splat, store
 from snnref.engine.jit.system import copy_bytes, stack_floats
 
-_FROM_HALF, _TO_HALF, _PAD, _ROUND = 1, 2, 4, 8
+_PAD, _ROUND = 1, 2
 
 
 @Kernel
 def _copy(
-    mode: int, source: Floats, source_row: int, target: Floats, target_row: int,
-    rows: int, columns: int,
+    mode: int, rows: int, columns: int, source: Floats, source_row: int, source_size: int,
+    target: Floats, target_row: int, target_size: int,
 ) -> None:  # fmt: skip
     edge = stack_floats()  # a row's last, partial vector passes through here
-    source_size, target_size = 2 if mode & _FROM_HALF else 4, 2 if mode & _TO_HALF else 4
     for r in range(rows):
         for n in range(0, columns, LANES):
             left, origin, at, to = columns - n, source, r * source_row + n, r * target_row + n
@@ -29,10 +28,13 @@ def _copy(
                 store(edge, 0, splat(0))
                 copy_bytes(edge, 0, source, at * source_size, left * source_size)
                 origin, at = edge, 0
-            value = load_half(origin, at) if mode & _FROM_HALF else load(origin, at)
+            if source_size == 4:
+                value = load(origin, at)
+            else:
+                value = load_half(origin, at) if source_size == 2 else load_bytes(origin, at)
             whole = left >= LANES or mode & _PAD != 0
             place, at = (target, to) if whole else (edge, 0)
-            if mode & _TO_HALF:
+            if target_size == 2:
                 store_half(place, at, value)
             else:
                 store(place, at, to_half(value) if mode & _ROUND else value)
@@ -43,10 +45,11 @@ def _copy(
 def copy(
     source: Matrix, target: Matrix, rows: Any, columns: int, pad: bool = False, half: bool = False
 ) -> np.ndarray:
-    """``pad`` fills each row's last vector with zeros, and ``half`` rounds to fp16's values."""
-    formats = _FROM_HALF * (source.itemsize == 2) | _TO_HALF * (target.itemsize == 2)
-    mode = formats | _PAD * pad | _ROUND * half
-    return _copy(mode, source.start, source.stride, target.start, target.stride, rows, columns)
+    """Copy between fp32 and fp16, or from bytes, according to each side's item size.
+
+    ``pad`` fills each row's last vector with zeros, and ``half`` rounds to fp16's values.
+    """
+    return _copy(_PAD * pad | _ROUND * half, rows, columns, *source, *target)
 
 
 @Kernel

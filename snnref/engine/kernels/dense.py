@@ -8,10 +8,11 @@ import numpy as np
 
 from snnref.engine.jit.compiler import Kernel, inline
 from snnref.engine.jit.program import Matrix
-from snnref.engine.jit.simd import LANES, Floats, fma, load, offset, splat, store
+from snnref.engine.jit.simd import LANES, Floats, fma, load, offset, prefetch, splat, store
 
 #: The ``seed_row`` of a product that starts from zero.
 NO_SEED = -1
+_AHEAD = 16  # rows of b
 
 
 @inline
@@ -29,6 +30,7 @@ def tile(
             c5 = load(seed, 5 * seed_row)
     for k in range(depth):
         column, row = offset(a, k * a_column), load(b, k * b_row)
+        prefetch(b, (k + _AHEAD) * b_row)
         c0 = fma(column[0], row, c0)
         c1 = fma(column[r1 * a_row], row, c1)
         c2 = fma(column[r2 * a_row], row, c2)

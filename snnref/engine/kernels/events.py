@@ -26,6 +26,7 @@ from snnref.engine.jit.simd import (
     fma,
     load,
     offset,
+    prefetch,
     splat,
     store,
 )  # fmt: skip
@@ -34,7 +35,8 @@ from snnref.engine.kernels.dense import NO_SEED, dense
 NARROW, WIDE = LANES, 4 * LANES
 LONGEST_CHUNK = 1 << 15
 _GATHER_BELOW, _SCATTER_BELOW = 0.65, 0.35  # the shares of non-zeros at which dense is as quick
-_DENSE_DEPTH = 96
+_DENSE_ROWS, _DENSE_DEPTH = 48, 512  # a band of a and a part of a panel fill half of 512 KiB
+_AHEAD = 4  # rows
 UNLISTED, BINARY, VALUES = range(3)
 
 _dense = dense.body
@@ -121,6 +123,8 @@ def gather(
     """c = seed + a·b for one chunk and one panel, summed in registers."""
     for r in range(rows):
         e, end, out, start = starts[r], starts[r + 1], offset(c, r * c_row), r * seed_row
+        for n in range(0, width, LANES):
+            prefetch(out, _AHEAD * c_row + n)
         c0 = c1 = c2 = c3 = splat(0)
         if seed_row != NO_SEED:
             c0 = load(seed, start)
@@ -160,26 +164,23 @@ def _product(
     seed: Floats, seed_row: int, seed_panel: int, c: Floats, c_row: int,
 ) -> None:  # fmt: skip
     sparse = share(rows, depth, kind, chunk, starts) < _GATHER_BELOW
-    chunk = chunk if sparse else _DENSE_DEPTH
-    for p in range(panels):
-        out, spans = offset(c, p * width), starts
-        start, start_row = offset(seed, p * seed_panel), seed_row
-        for first in range(0, depth, chunk):
-            part = offset(b, p * b_panel + first * width)
-            if not sparse:
-                left, length = offset(a, first), min(chunk, depth - first)
-                _dense(
-                    rows, length, width, left, a_row, 1, part, width, start, start_row, out, c_row
-                )
-            elif kind == BINARY:
-                gather(
-                    BINARY, spans, indices, values, rows, part, width, start, start_row, out, c_row
-                )
-            else:
-                gather(
-                    VALUES, spans, indices, values, rows, part, width, start, start_row, out, c_row
-                )
-            start, start_row, spans = out, c_row, offset(spans, rows)
+    band, chunk = (rows, chunk) if sparse else (_DENSE_ROWS, _DENSE_DEPTH)
+    for r in range(0, rows, band):
+        height = min(band, rows - r)
+        for p in range(panels):
+            out, spans = offset(c, r * c_row + p * width), starts
+            base, base_row = offset(seed, r * seed_row + p * seed_panel), seed_row
+            for first in range(0, depth, chunk):
+                part = offset(b, p * b_panel + first * width)
+                sums = (base, base_row, out, c_row)
+                if not sparse:
+                    left, length = offset(a, r * a_row + first), min(chunk, depth - first)
+                    _dense(height, length, width, left, a_row, 1, part, width, *sums)
+                elif kind == BINARY:
+                    gather(BINARY, spans, indices, values, rows, part, width, *sums)
+                else:
+                    gather(VALUES, spans, indices, values, rows, part, width, *sums)
+                base, base_row, spans = out, c_row, offset(spans, rows)
 
 
 @inline
@@ -190,6 +191,8 @@ def scatter(
     """g += aᵀ·d for one chunk and one panel."""
     for r in range(rows):
         source = offset(d, r * d_row)
+        for n in range(0, width, LANES):
+            prefetch(source, _AHEAD * d_row + n)
         d0 = load(source, 0)
         if width == WIDE:
             d1, d2, d3 = load(source, LANES), load(source, 2 * LANES), load(source, 3 * LANES)
@@ -213,23 +216,23 @@ def scatter(
 def _accumulate(
     a: Floats, a_row: int, rows: int, depth: int, kind: int, chunk: int,
     starts: Words, indices: Shorts, values: Floats,
-    g: Floats, width: int, g_panel: int, panels: int, d: Floats, d_row: int,
+    g: Floats, width: int, g_panel: int, panels: int, d: Floats, d_row: int, count: int,
 ) -> None:  # fmt: skip
     sparse = share(rows, depth, kind, chunk, starts) < _SCATTER_BELOW
     for p in range(panels):
         out, source, spans = offset(g, p * g_panel), offset(d, p * width), starts
         if not sparse:
-            for r in range(0, rows, _DENSE_DEPTH):
+            for r in range(0, count, _DENSE_ROWS):
                 left, right = offset(a, r * a_row), offset(source, r * d_row)
-                length = min(_DENSE_DEPTH, rows - r)
+                length = min(_DENSE_ROWS, count - r)
                 _dense(depth, length, width, left, 1, a_row, right, d_row, out, width, out, width)
             continue
         for first in range(0, depth, chunk):
             part = offset(out, first * width)
             if kind == BINARY:
-                scatter(BINARY, spans, indices, values, rows, source, d_row, part, width)
+                scatter(BINARY, spans, indices, values, count, source, d_row, part, width)
             else:
-                scatter(VALUES, spans, indices, values, rows, source, d_row, part, width)
+                scatter(VALUES, spans, indices, values, count, source, d_row, part, width)
             spans = offset(spans, rows)
 
 
@@ -247,6 +250,6 @@ def product(a: Operand, b: Panels, c: Matrix, bias: bool = False, add: bool = Fa
     return _product(*a.words, *b.words, *seed, c.start, c.stride)
 
 
-def accumulate(a: Operand, d: Matrix, g: Panels) -> np.ndarray:
-    """g += aᵀ·d."""
-    return _accumulate(*a.words, *g.words, d.start, d.stride)
+def accumulate(a: Operand, d: Matrix, g: Panels, rows: int | None = None) -> np.ndarray:
+    """g += aᵀ·d, over all the rows of a or just the first ``rows``."""
+    return _accumulate(*a.words, *g.words, d.start, d.stride, a.rows if rows is None else rows)

@@ -131,7 +131,7 @@ def previous(
         v = load(tape_h, (t - 1) * plane + at)
         z = fire(mode, v, load(own, THRESHOLD * pitch))
         if mode & on.CURRENT:
-            i = load(tape_i, (t - 1) * plane + at)
+            i = load(tape_i, (t - 1) * plane + at if mode & on.TAPE_I else at)
     elif mode & on.START:
         v, i, z = load(start, at), load(start, plane + at), load(start, 2 * plane + at)
         if mode & on.POST:  # v0 has been reset already
@@ -184,8 +184,8 @@ def forward(
                 z = fire(mode, h, load(own, THRESHOLD * pitch))
 
                 store(tape_h, t * plane + at, h)
-                if mode & on.TAPE_I:
-                    store(tape_i, t * plane + at, i)
+                if mode & (on.TAPE_I | on.CURRENT):
+                    store(tape_i, t * plane + at if mode & on.TAPE_I else at, i)
                 write(mode, spikes, out, z)
                 if mode & on.TRACES:
                     write(mode, v_out, out, reset(mode, h, z, own, pitch) if mode & on.POST else h)

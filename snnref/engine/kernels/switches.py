@@ -20,7 +20,7 @@ START = 1 << 20  #: there is a starting state; otherwise it is zero
 AFFINE = 1 << 21  #: apply gain and bias; otherwise they are 1 and 0
 UNIFORM = 1 << 22  #: every neuron has the first neuron's parameters
 TRACES = 1 << 23  #: write v and i as well as the spikes
-TAPE_I = 1 << 24  #: keep the current for the backward pass
+TAPE_I = 1 << 24  #: keep every step's current, not just the latest
 SUMS = 1 << 25  #: sum the parameters' gradients
 D_SPIKES, D_V, D_I = 1 << 26, 1 << 27, 1 << 28  #: which cotangents there are
 GRAD_X = 1 << 29  #: write the input's gradient for each step
@@ -39,7 +39,7 @@ ROWS = {
 }
 
 _BITS: dict[str, dict[object, int]] = {
-    "current": {False: 0, True: CURRENT | TAPE_I},
+    "current": {False: 0, True: CURRENT},
     "recurrence": {"none": 0, "self": SELF, "full": FULL},
     "tie": {"gt": 0, "ge": GE},
     "reset": {"none": 0, "subtract": SUBTRACT, "set": SET},
@@ -59,7 +59,8 @@ _BITS: dict[str, dict[object, int]] = {
 }
 
 
-def switches(neuron: Neuron) -> int:
+def switches(neuron: Neuron, lean: bool = False) -> int:
+    """``lean`` tapes a decaying current only if the backward pass needs it without ``SUMS``."""
     mode = sum(bits[getattr(neuron, field)] for field, bits in _BITS.items())
     needs_input_again = mode & (SET | ATTACHED | BEFORE_DECAY) == SET | ATTACHED
-    return mode | TAPE_I if needs_input_again else mode
+    return mode | TAPE_I if needs_input_again or (neuron.current and not lean) else mode

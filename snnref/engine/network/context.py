@@ -9,7 +9,7 @@ import numpy as np
 from snnref.engine.jit import memory
 from snnref.engine.jit.program import Matrix, Program
 from snnref.engine.kernels.copies import copy
-from snnref.engine.kernels.events import Panels
+from snnref.engine.kernels.events import Operand, Panels
 from snnref.engine.network.storage import Layout
 from snnref.spec.network import Network
 
@@ -24,6 +24,13 @@ class Flow(NamedTuple):
     matrix: Matrix
     steps: int
     binary: bool = False
+    spare: Matrix | None = None  #: where the gradient goes, if not over the values
+    events: Operand | None = None  #: the non-zeros, if they are listed already
+
+    @property
+    def gradient(self) -> Flow:
+        """The room for the gradient of these values."""
+        return Flow(self.spare or self.matrix, self.steps)
 
 
 class Context:

@@ -15,7 +15,7 @@ from snnref.engine.cells import NOWHERE, SPECIALISE_FROM, Cells, parameter_table
 from snnref.engine.jit.program import Matrix, in_turn, padded
 from snnref.engine.kernels import events, images
 from snnref.engine.kernels import switches as on
-from snnref.engine.kernels.copies import add_rows, clear, copy
+from snnref.engine.kernels.copies import add_rows, clear
 from snnref.engine.kernels.events import Operand, accumulate, list_events, product
 from snnref.engine.network.context import Block, Context, Flow
 from snnref.engine.network.storage import Layout, panel_width
@@ -47,6 +47,13 @@ class Step:
         kind = events.BINARY if binary else events.VALUES
         return Operand(matrix, rows, depth).listed(self.scratch, kind)
 
+    def events_of(self, block: Block, x: Flow) -> Operand:
+        if x.events:
+            return x.events
+        inputs = self.listed(x.matrix, x.steps * block.rows, self.before.depth, x.binary)
+        block.calls.append(list_events(inputs))
+        return inputs
+
     def sum_bias(self, block: Block, d: Matrix, rows: int) -> None:
         if self.layer.bias:
             gradient = self.weights.gradient(block.group)
@@ -62,8 +69,8 @@ class DenseStep(Step):
 
     def forward(self, block: Block, x: Flow) -> Result:
         rows, y = x.steps * block.rows, block.flow(x.steps, self.after)
-        inputs = self.listed(x.matrix, rows, self.before.depth, x.binary)
-        block.calls += [list_events(inputs), product(inputs, self.weights.working, y.matrix, True)]
+        inputs = self.events_of(block, x)
+        block.calls.append(product(inputs, self.weights.working, y.matrix, bias=True))
 
         def backward(d: Flow) -> Flow:
             block.calls.append(accumulate(inputs, d.matrix, self.weights.gradient(block.group)))
@@ -71,8 +78,8 @@ class DenseStep(Step):
             if not self.index:
                 return d
             outputs = Operand(d.matrix, rows, self.after.depth)
-            block.calls.append(product(outputs, self.transposed, x.matrix))
-            return block.round(Flow(x.matrix, x.steps))
+            block.calls.append(product(outputs, self.transposed, x.gradient.matrix))
+            return block.round(x.gradient)
 
         return block.round(y), backward
 
@@ -95,15 +102,15 @@ class ConvStep(Step):
         def each(call: np.ndarray) -> np.ndarray:
             return call.repeat(len(frames), 0)
 
-        def patches(fold: bool) -> np.ndarray:
-            image = (x.matrix.at(frames).start, *before.shape[1:], before.shape[0], before.pitch)
+        def patches(flow: Flow, fold: bool) -> np.ndarray:
+            image = (flow.matrix.at(frames).start, *before.shape[1:], before.shape[0], before.pitch)
             window = (layer.size, layer.stride, layer.padding)
             return images.patches(fold, *image, *window, windows.start, windows.stride)
 
         def pixels(flow: Flow) -> Matrix:
             return Matrix(flow.matrix.at(frames).start, after.pitch)
 
-        unfold = [patches(False), each(list_events(inputs))]
+        unfold = [patches(x, False), each(list_events(inputs))]
         block.calls.append(in_turn(*unfold, product(inputs, self.weights.working, pixels(y), True)))
 
         def backward(d: Flow) -> Flow:
@@ -116,11 +123,12 @@ class ConvStep(Step):
             if isinstance(self.context.network.layers[self.index + 1], MaxPool):
                 outputs = outputs.listed(self.scratch, events.VALUES)
                 calls.append(list_events(outputs))
-            calls += [product(outputs, self.transposed, windows), clear(x.matrix.at(frames), 1)]
-            block.calls.append(in_turn(*calls, patches(True)))
+            grad_x = x.gradient.matrix
+            calls += [product(outputs, self.transposed, windows), clear(grad_x.at(frames), 1)]
+            block.calls.append(in_turn(*calls, patches(x.gradient, True)))
             count = len(frames) * before.pixels
-            block.calls.append(images.trim(x.matrix.start, count, before.shape[0], before.pitch))
-            return block.round(Flow(x.matrix, x.steps))
+            block.calls.append(images.trim(grad_x.start, count, before.shape[0], before.pitch))
+            return block.round(x.gradient)
 
         return block.round(y), backward
 
@@ -129,14 +137,19 @@ class PoolStep(Step):
     def forward(self, block: Block, x: Flow) -> Result:
         y, winners = block.flow(x.steps, self.after), block.flow(x.steps, self.after)
         frames, sides, size = x.steps * block.rows, self.before.shape[1:], self.layer.size
-        image = (x.matrix.start, frames, *sides, self.before.pitch, size)
-        block.calls.append(images.pool(*image, y.matrix.start, winners.matrix.start))
+        image = (frames, *sides, self.before.pitch, size)
+        block.calls.append(
+            images.pool(x.matrix.start, *image, y.matrix.start, winners.matrix.start)
+        )
 
         def backward(d: Flow) -> Flow:
+            grad_x = x.gradient.matrix
             if any(side % size for side in sides):
-                block.calls.append(clear(x.matrix, frames))
-            block.calls.append(images.unpool(*image, d.matrix.start, winners.matrix.start))
-            return Flow(x.matrix, x.steps)
+                block.calls.append(clear(grad_x, frames))
+            block.calls.append(
+                images.unpool(grad_x.start, *image, d.matrix.start, winners.matrix.start)
+            )
+            return x.gradient
 
         return y._replace(binary=x.binary), backward
 
@@ -146,7 +159,7 @@ class SpikingStep(Step):
         context, layer, layout = self.context, self.layer, self.after
         stored = np.float16 if context.half else np.float32
         constants = {name: stored(value) for name, value in layer.constants.items()}
-        self.mode = on.switches(layer.neuron) | on.ROUND * context.half
+        self.mode = on.switches(layer.neuron, lean=True) | on.ROUND * context.half
         self.mode |= on.AFFINE * (layer.gain != 1 or layer.bias != 0)
         if layer.bias == 0 and constants["threshold"] > 0:  # so padding is silent anyway
             self.mode |= on.UNIFORM
@@ -168,9 +181,10 @@ class SpikingStep(Step):
         steps, full = context.network.steps, self.mode & on.FULL
         shape = (steps, rows, layout.width)
         cells = Cells(context.program, self.mode, shape, self.table, self.specialise)
-        static = x.steps < steps
-        spikes = block.flow(steps, layout) if static or full else x
-        spikes = spikes._replace(binary=not self.mode & on.MULTI)
+        static, binary = x.steps < steps, not self.mode & on.MULTI
+        room = x.gradient if not static else block.flow(steps, layout)
+        spikes = (block.flow(steps, layout) if full else room)._replace(binary=binary)
+        one_step = self.listed(NOWHERE, rows, layout.depth, binary)
 
         def feed_forward(z: Matrix, target: Matrix) -> list[np.ndarray]:
             inputs = one_step._replace(matrix=z)
@@ -179,8 +193,6 @@ class SpikingStep(Step):
         def feed_back(d: Matrix, target: Matrix) -> list[np.ndarray]:
             return [product(Operand(d, rows, layout.depth), self.transposed, target, add=True)]
 
-        if full:
-            one_step = self.listed(NOWHERE, rows, layout.depth, spikes.binary)
         traces = ("v", "i")[: context.recording * (1 + self.layer.neuron.current)]
         flows = [block.flow(steps, layout) for _ in traces]
         block.calls += cells.forward(
@@ -189,30 +201,23 @@ class SpikingStep(Step):
         )  # fmt: skip
         for name, flow in zip(traces, flows):
             block.record(self.index, name, flow, layout)
-
-        result = spikes
-        if full and context.training:  # the next layer overwrites its input, and dR needs this
-            result = block.flow(steps, layout)._replace(binary=spikes.binary)
-            block.calls.append(copy(spikes.matrix, result.matrix, steps * rows, layout.width))
+        if full:  # the recurrent weights' gradient needs the spikes again
+            spikes = spikes._replace(spare=room.matrix, events=self.events_of(block, spikes))
 
         def backward(d: Flow) -> Flow:
-            grad_x = block.flow(steps, layout) if static and (full or context.recording) else x
+            each_step = not static or full or context.recording
             sums = NOWHERE
             if self.mode & on.SELF:
                 sums = self.weights.gradient(block.group).first.at(-on.RECURRENT)
             block.calls += cells.backward(
-                d.matrix, grad_x=grad_x.matrix if grad_x.steps == steps else NOWHERE,
+                d.matrix, grad_x=room.matrix if each_step else NOWHERE,
                 total=x.matrix if static else NOWHERE, sums=sums, static=d.steps < steps,
                 feed=feed_back if full else None,
             )  # fmt: skip
-            if full and steps > 1:
-                gradient = self.weights.gradient(block.group)
-                fired = self.listed(spikes.matrix, (steps - 1) * rows, layout.depth, spikes.binary)
-                block.calls += [
-                    list_events(fired),
-                    accumulate(fired, grad_x.matrix.at(rows), gradient),
-                ]
-            block.record(self.index, "grad_x", grad_x, layout)
-            return block.round(Flow(x.matrix, 1)) if static else Flow(x.matrix, steps)
+            block.record(self.index, "grad_x", room, layout)
+            if spikes.events:  # each step's spikes meet the next step's gradient
+                gradient, count = self.weights.gradient(block.group), (steps - 1) * rows
+                block.calls.append(accumulate(spikes.events, room.matrix.at(rows), gradient, count))
+            return block.round(x.gradient) if static else room
 
-        return result, backward
+        return spikes, backward

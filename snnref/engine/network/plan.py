@@ -131,7 +131,10 @@ class Plan(Context):
         ]
         if not self.training:
             return totals
-        d = spikes if network.loss.kind == "rate" else totals
+        d = totals
+        if network.loss.kind == "rate":
+            d = block.flow(network.steps, self._layouts[-1])
+            block.calls.append(copy(spikes.matrix, d.matrix, d.steps * rows, width))
         labels, losses = (Matrix.of(a).at(0, block.first).start for a in (self.labels, self.losses))
         block.calls.append(
             learning.loss(

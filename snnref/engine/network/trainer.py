@@ -63,7 +63,7 @@ class NumbaTrainer(Trainer):
         """The plan for this batch, and its arguments."""
         if isinstance(self.network.layers[0], Conv):
             x = x.transpose(0, 1, 3, 4, 2)
-        ready = x.dtype in (np.float32, np.float16)
+        ready = x.dtype in (np.float32, np.float16, np.uint8, np.bool_)
         x = np.require(x, None if ready else self.numerics.dtype, "CA")
         key = (x.shape[1], x.itemsize, purpose)
         plan = self._plans.pop(key, None)
