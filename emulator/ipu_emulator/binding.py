@@ -79,6 +79,12 @@ def as_regions(field: Field, value: Tensor | Regions, count: int) -> Regions:
     return Regions(value, np.tile(cuts[:-1], count), np.tile(cuts[1:], count), grouping)
 
 
+def _has_rows(field: Field, value: Tensor | Regions) -> bool:
+    if isinstance(value, Regions):
+        return value.rows is not None
+    return value.ndim >= 2 or not field.layout  # a flat tensor suits a vector of scalar edges
+
+
 def require_edge(field: Field, part: Vertices) -> None:
     value = part.fields[field.name]
     tensor = value.tensor if isinstance(value, Regions) else value
@@ -88,9 +94,7 @@ def require_edge(field: Field, part: Vertices) -> None:
         problem = f"holds {field.type}, but is connected to {tensor.type}"
     elif isinstance(value, Regions) and field.rank < 2 and value.rows is not None:
         problem = "is not two-dimensional, but is given rows"
-    elif field.rank == 2 and (
-        value.rows is None if value is not tensor else tensor.ndim < 2 and field.layout
-    ):
+    elif field.rank == 2 and not _has_rows(field, value):
         problem = "is two-dimensional, so it takes rows"
     else:
         return

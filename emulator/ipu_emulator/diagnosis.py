@@ -39,6 +39,7 @@ _PROBLEMS = (
     ("hang", "hangs: compute() timed out after {timeout:g} s of processor time"),
     ("crash", "{text}"),
 )
+_NO_VALUE = "reads the unconnected field {element}: give it a value, as Poplar runs no initialiser"
 _EDGES = {"input": "an Input", "output": "an Output", "inout": "an InOut", "state": "vertex state"}
 _SIGNALS = {
     "SIGSEGV": "a segmentation fault (SIGSEGV): a bad pointer or a stack overflow",
@@ -61,11 +62,9 @@ class _Place:
 def _member(group: Group, offset: int) -> _Place:
     """The plain member at, or else just before, an offset into the vertex object."""
     fields = sorted(group.compiled.type.fields.values(), key=lambda field: field.offset)
-    field = ([f for f in fields if f.offset <= offset] or fields or [None])[
-        -1 if offset >= 0 else 0
-    ]  # type: ignore[list-item]
-    if field is None:
+    if not fields:
         return _Place(outside=", outside the vertex object")
+    field = next((f for f in reversed(fields) if f.offset <= offset), fields[0])
     array = field.inline and field.rank and field.type
     index = (offset - field.offset) // field.dtype.itemsize if array else None
     return _Place(field.name, index, "vertex state", ", beyond the vertex object")
@@ -123,7 +122,7 @@ def explain(record: Any, image: Image, timeout: float, ending: str) -> CodeletEr
     place = _Place() if check in ("crash", "hang") else _place(report, group, fields)
     if check == "unwritten-read" and report["kind"] == _VERTEX:
         check = "unconnected"
-        wording = "reads the unconnected field {element}: it is given no value, and Poplar runs no initialiser"
+        wording = _NO_VALUE
     words.update(dataclasses.asdict(place))
     words["element"] = f"{place.name}{subscript(place.index)}" if place.name else "memory"
     words["noun"], words["verb"] = ("write", "writes") if report["write"] else ("read", "reads")

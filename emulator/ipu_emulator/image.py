@@ -16,10 +16,11 @@ from ipu_emulator.tensor import Tensor, Variable
 
 _SEQUENCE, _REPEAT, _EXECUTE, _COPY = range(4)
 _GROUP_WORDS = 11
-_NUMBERS = "problem group vertex worker site write kind field row offset bytes extent element detail printed"
-REPORT = np.dtype(
-    [*((name, "i8") for name in _NUMBERS.split()), ("text", "S904"), ("output", "u1", 1 << 20)]
+_NUMBERS = (
+    *("problem", "group", "vertex", "worker", "site", "write", "kind", "field", "row"),
+    *("offset", "bytes", "extent", "element", "detail", "printed"),
 )
+REPORT = np.dtype([*((n, "i8") for n in _NUMBERS), ("text", "S904"), ("output", "u1", 1 << 20)])
 
 
 class Image:

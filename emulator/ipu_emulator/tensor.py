@@ -236,7 +236,11 @@ class Tensor:
 
         Two-dimensional bounds give each vertex several rows, for a two-dimensional field.
         """
-        low, high = np.broadcast_arrays(indices(begins, "begins"), indices(ends, "ends"))
+        low, high = indices(begins, "begins"), indices(ends, "ends")
+        try:
+            low, high = np.broadcast_arrays(low, high)
+        except ValueError:
+            raise GraphError(f"begins {low.shape} and ends {high.shape} differ in shape") from None
         if low.ndim not in (1, 2):
             raise GraphError(f"the bounds of regions have one or two axes, not {low.ndim}")
         if low.size and (low.min() < 0 or high.max() > self.size or (high < low).any()):

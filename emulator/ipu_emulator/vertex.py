@@ -44,15 +44,12 @@ def describe_vertex(
 
 def _array(vertex: str, field: Field, value: Any) -> Array:
     """An edge's values. NumPy arrays must have the field's type; Python numbers take it on."""
-    what, place = f"{vertex}: field '{field.name}'", {"vertex": vertex, "field": field.name}
+    what = f"{vertex}: field '{field.name}'"
+    place: dict[str, Any] = {"vertex": vertex, "field": field.name, "tile": 0}
     array = numeric(value, what, **place)
     if isinstance(value, np.ndarray) and array.dtype.newbyteorder("=") != field.dtype:
-        raise GraphError(
-            f"{what} holds {field.type} ({field.dtype}), but is given an array of type {array.dtype}",
-            check="type",
-            tile=0,
-            **place,
-        )
+        problem = f"holds {field.type} ({field.dtype}), but is given an array of type {array.dtype}"
+        raise GraphError(f"{what} {problem}", check="type", **place)
     if field.direction == "output":
         return np.zeros(array.shape, field.dtype)
     return convert(array, field.dtype, what, **place)

@@ -18,7 +18,20 @@ from ipu_emulator.graph import Codelets
 
 _CLASS = re.compile(r"[A-Za-z_]\w*(?:::\w+)*(?:<[\w:<>, +-]*>)?", re.ASCII)
 _GENERATED = "/<vertex classes>"
-_FRONT_END = ["-std=c++17", "-O1", "-g", "-fstandalone-debug", "-S", "-emit-llvm", "-fPIC", "-UNDEBUG", "-D__POPC__", "-Xclang", "-disable-llvm-passes", "-Xclang", "-fnative-half-type", "-Xclang", "-fnative-half-arguments-and-returns", "-fno-discard-value-names", "-ffp-contract=off", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics", "-fno-c++-static-destructors", "-fno-stack-protector", "-fno-sanitize=all", "-fno-math-errno", "-fno-finite-loops", "-fsigned-char", "-fmax-type-align=8", "-fno-color-diagnostics", "-ferror-limit=8", "-w", "-Wno-c++11-narrowing", "-include", "stdint.h", "-include", "string.h"]
+_FRONT_END = [
+    *("-std=c++17", "-fno-exceptions", "-fno-rtti", "-fsigned-char", "-UNDEBUG", "-D__POPC__"),
+    # Unoptimised IR that keeps its names, its types and its aliasing hints.
+    *("-S", "-emit-llvm", "-O1", "-Xclang", "-disable-llvm-passes", "-fPIC"),
+    *("-g", "-fstandalone-debug", "-fno-discard-value-names"),
+    # The IPU's arithmetic and alignment.
+    *("-Xclang", "-fnative-half-type", "-Xclang", "-fnative-half-arguments-and-returns"),
+    *("-ffp-contract=off", "-fno-math-errno", "-fmax-type-align=8", "-fno-finite-loops"),
+    # Nothing that needs a runtime library.
+    *("-fno-threadsafe-statics", "-fno-c++-static-destructors"),
+    *("-fno-stack-protector", "-fno-sanitize=all"),
+    *("-fno-color-diagnostics", "-ferror-limit=8", "-w", "-Wno-c++11-narrowing"),
+]
+_POINTER_CAST = "cast from pointer to smaller type"  # legal with the IPU's 32-bit pointers
 _CHECKED = ["-D__IPU_EMULATOR_CHECKS__", "-Xclang", "-disable-lifetime-markers"]
 
 
@@ -54,35 +67,40 @@ class UnknownVertex(CompileError):
     """The source is valid, but has no such class."""
 
 
-def user_flags(flags: Sequence[str]) -> list[str]:
-    """The flags that bear on the source's meaning, with absolute paths. Tuning flags are dropped."""
+def user_flags(flags: Sequence[str]) -> list[tuple[str, str]]:
+    """The options that bear on the source's meaning, and their values with paths made absolute."""
     kept, words = [], iter(flags)
     for flag in words:
-        option = next(
-            (o for o in ("-D", "-U", "-I", "-isystem", "-include") if flag.startswith(o)), ""
-        )
-        if option:
-            value = flag[len(option) :] or next(words, "")
-            if not value:
-                raise CompileError(f"the flag {option} needs a value")
-            path = option not in ("-D", "-U") and (option != "-include" or os.path.exists(value))
-            # A header found by -isystem would be left out of the cache key.
-            kept += [
-                "-I" if option == "-isystem" else option,
-                os.path.abspath(value) if path else value,
-            ]
+        if found := re.fullmatch(r"(-[DUI]|-isystem|-include)(.*)", flag):
+            option, value = found[1], found[2] or next(words, "")
+            if not value or "\n" in value:
+                raise CompileError(f"the flag {option} needs a value on one line")
+            if option in ("-I", "-isystem"):
+                option, value = "-I", os.path.abspath(value)
+            elif option == "-include" and os.path.exists(value):
+                value = os.path.abspath(value)
+            kept.append((option, value))
         elif re.fullmatch(r"-std=(?:c|gnu)\+\+(?:17|1z|2\w)", flag):
-            kept.append(flag)
+            kept.append(("-std=", flag[5:]))
         elif not re.fullmatch(r"-O\w?|-g\d?|-w|-W[\w=+-]+|--target=[\w,]+", flag):
             raise CompileError(
                 f"unsupported compiler flag {flag!r}: the emulator takes -D, -U, -I, -isystem, "
                 "-include and -std=c++17 or later, and ignores -O, -g, -W and --target"
             )
-    defined = {value.partition("=")[0] for value in kept}
-    if "__IPU__" in defined:
-        kept += [] if "__IPU_ARCH_VERSION__" in defined else ["-D__IPU_ARCH_VERSION__=2"]
-        kept += ["-include", "ipudef.h"]
     return kept
+
+
+def _prelude(options: list[tuple[str, str]]) -> str:
+    """The vertex API, and then the user's macros and headers, which therefore cannot upset it."""
+    early: list[str] = []
+    late: list[str] = []
+    for option, value in options:
+        name, equals, body = value.partition("=")
+        line = f"#define {name} {body if equals else 1}" if option == "-D" else f"#undef {name}"
+        if option in ("-D", "-U"):
+            (early if name.startswith(("_", "IPU_EMULATOR_")) else late).append(line)
+    late += [f'#include "{value}"' for option, value in options if option == "-include"]
+    return "\n".join(['#line 1 "<flags>"', *early, "#include <../runtime/prelude.hpp>", *late, ""])
 
 
 def require_class_name(name: str) -> None:
@@ -99,15 +117,16 @@ def _quoted(path: str | Path) -> bytes:
     return b'"' + b"".join(b"\\%03o" % byte for byte in os.fsencode(path)) + b'"'
 
 
-def _unit(path: Path, source: bytes, names: Sequence[str]) -> bytes:
+def _unit(codelets: Codelets, source: bytes, names: Sequence[str]) -> bytes:
     entries = "".join(
-        f'extern "C" bool __ipu_entry{k}(class ::{name} *__restrict v, unsigned a, unsigned b) '
-        "{ return __ipu::run(v, a, b); }\n"
+        f'extern "C" bool __ipu_entry{k}(class ::{name} *__restrict __v, unsigned __a, '
+        "unsigned __b) { return __ipu_run(__v, __a, __b); }\n"
         for k, name in enumerate(names)
     )
     source = source[3:] if source.startswith(b"\xef\xbb\xbf") else source
+    head = os.fsencode(_prelude(user_flags(codelets.flags)))
     tail = f'\n\n#line 1 "{_GENERATED}"\n#include <../runtime/entry.hpp>\n{entries}'
-    return b"#line 1 " + _quoted(path) + b"\n" + source + tail.encode()
+    return head + b"#line 1 " + _quoted(codelets.path) + b"\n" + source + tail.encode()
 
 
 def _diagnose(said: str, path: Path, names: Sequence[str]) -> CompileError:
@@ -138,29 +157,30 @@ def _headers(scratch: Path, libraries: tuple[str, ...]) -> list[str]:
     return sorted(p for p in paths if not os.path.normpath(p).startswith(libraries))
 
 
+def _front_end(
+    codelets: Codelets, source: bytes, names: Sequence[str], mode: Mode, scratch: Path
+) -> None:
+    """Write ``unit.ll``, and ``headers`` with the path of every file that went into it."""
+    (scratch / "unit.cpp").write_bytes(_unit(codelets, source, names))
+    command = ["c++", *_FRONT_END, *(_CHECKED if mode.checks else ())]
+    command += [f"-D__IPU_EMULATOR_WORKERS__={mode.workers}", f"-I{toolchain.PACKAGE / 'include'}"]
+    command += ["-iquote", str(codelets.path.parent)]
+    command += [o + value for o, value in user_flags(codelets.flags) if o in ("-I", "-std=")]
+    for word in ("-header-include-file", "headers", "-sys-header-deps"):
+        command += ["-Xclang", word]
+    command += ["unit.cpp", "-o", "unit.ll"]
+    succeeded, said = toolchain.zig(command, scratch)
+    if not succeeded and _POINTER_CAST in said:
+        succeeded, said = toolchain.zig([*command, "-fms-extensions"], scratch)
+    if not succeeded:
+        raise _diagnose(said, codelets.path, names)
+
+
 def build(
     codelets: Codelets, source: bytes, names: Sequence[str], mode: Mode, scratch: Path
 ) -> Library:
     """Leave the library in ``scratch``."""
-    (scratch / "unit.cpp").write_bytes(_unit(codelets.path, source, names))
-    command = ["c++", *_FRONT_END, *(_CHECKED if mode.checks else ())]
-    command += [
-        f"-D__IPU_EMULATOR_WORKERS__={mode.workers}",
-        "-I",
-        str(toolchain.PACKAGE / "include"),
-    ]
-    command += ["-iquote", str(codelets.path.parent), *user_flags(codelets.flags)]
-    command += [
-        "-Xclang",
-        "-header-include-file",
-        "-Xclang",
-        "headers",
-        "-Xclang",
-        "-sys-header-deps",
-    ]
-    succeeded, said = toolchain.zig([*command, "unit.cpp", "-o", "unit.ll"], scratch)
-    if not succeeded:
-        raise _diagnose(said, codelets.path, names)
+    _front_end(codelets, source, names, mode, scratch)
     libraries = (f"{toolchain.PACKAGE}/", f"{toolchain.zig_folder()}/", f"{scratch}/", _GENERATED)
     headers = {path: toolchain.file_digest(path) for path in _headers(scratch, libraries)}
 

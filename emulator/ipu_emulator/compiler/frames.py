@@ -41,6 +41,10 @@ def global_name(module: Module, name: str) -> str:
     return variable.get("name", "a constant")
 
 
+def _is_member(address: list[str]) -> bool:
+    return len(address) == 4 and address[2] == "i32 0"
+
+
 def _has_array(module: Module, kind: str) -> bool:
     return "[" in kind or any(
         _has_array(module, re.sub(r", \[\d x i8\] }>$", "", module.types.get(name, "")))
@@ -82,20 +86,34 @@ class Frame:
             if direct and direct[2] in unset:
                 unset.remove(direct[2])
                 self.flagged |= set() if text.startswith("  store") else {direct[2]}
-            for name in _LOCAL.findall(direct[1] if direct else text):
-                if name in self.locals:
-                    escaped.add(name)
+            if direct and self._overruns(direct[2], size_of(leading_type(direct[1]))):
+                self.moved.add(direct[2])
+            for name in _LOCAL.findall(direct[1] if direct else text.split(" = ", 1)[-1]):
+                if (local := self._owner(name)) in self.locals:
+                    escaped.add(local)
                     if self._used_as_array(name, text, direct[2] if direct else None):
-                        self.moved.add(name)
+                        self.moved.add(local)
         scalars = {name for name, parts in self.locals.items() if parts[0] in SCALARS}
         self.flagged = (self.flagged & scalars) - escaped - self.moved
 
+    def _owner(self, pointer: str) -> str:
+        """The object that ``pointer`` is a member of, at any depth; or else the pointer itself."""
+        while _is_member(self.addresses.get(pointer, [])):
+            pointer = self.addresses[pointer][1][4:]
+        return pointer
+
+    def _overruns(self, name: str, size: int | str) -> bool:
+        room = size_of(self.locals[name][0]) if name in self.locals else None
+        return isinstance(room, int) and isinstance(size, int) and size > room
+
     def _used_as_array(self, name: str, text: str, stored_in: str | None) -> bool:
-        if self.locals[name][0].startswith(("%", "{")):
-            return False
         if stored_in:
             return stored_in in self.locals
-        return " = getelementptr " in text or f"ptr noundef {name}" in text
+        if address := _ADDRESS.match(text):
+            return not _is_member(self.addresses[address[1]])
+        if bulk := re.search(r"@llvm\.mem.*, i64 (\S+), i1 ", text):
+            return not bulk[1].isdigit() or self._overruns(name, int(bulk[1]))
+        return f"ptr noundef {name}" in text
 
     def declare(self, code: str) -> list[str] | None:
         """What to put in place of an ``alloca``, if anything."""
@@ -147,19 +165,10 @@ class Frame:
         body = [leave + line if line.startswith("  ret ") else line for line in lines[1:]]
         return [lines[0], "  %ipu.slots = call i64 @__ipu_enter()", *body]
 
-    def is_safe(self, pointer: str, size: int | str | None) -> bool:
-        """Whether an access stays inside a local that is not watched, or inside a member of one."""
-        member = False
-        while (
-            (parts := self.addresses.get(pointer)) and parts[2:3] == ["i32 0"] and len(parts) == 4
-        ):
-            pointer, member = parts[1][4:], True
-        if pointer not in self.locals or pointer in self.moved:
-            return False
-        room = size_of(self.locals[pointer][0])
-        if member or size is None or str(size).startswith("ptrtoint"):
-            return True
-        return isinstance(size, int) and (not isinstance(room, int) or size <= room)
+    def is_safe(self, pointer: str) -> bool:
+        """Whether ``pointer`` is a local that needs no watching, or a member of one."""
+        local = self._owner(pointer)
+        return local in self.locals and local not in self.moved
 
     def subscripts(self, pointer: str) -> Iterator[tuple[str, int, str]]:
         """The index, extent and name of a member or global array that ``pointer`` indexes."""

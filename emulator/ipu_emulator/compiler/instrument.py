@@ -172,7 +172,7 @@ class _Body:
         kind = leading_type(parts[0])
         pointer = re.sub(r" (?:unordered|monotonic|acquire|release|seq_cst)$", "", parts[1][4:])
         self.out += self.frame.track_value(pointer, result is None, self.site, self._fresh())
-        if result and result in self.lanes and not self.frame.is_safe(pointer, None):
+        if result and result in self.lanes and not self.frame.is_safe(pointer):
             self.whole[result] = pointer
         elif result or parts[0][len(kind) + 1 :] not in self.updated:
             self._check(result is None, pointer, frames.size_of(kind), alignment)
@@ -180,7 +180,7 @@ class _Body:
     def _check(
         self, write: bool, pointer: str, size: int | str, alignment: int, hook: str = ""
     ) -> None:
-        if self.frame.is_safe(pointer, size):
+        if self.frame.is_safe(pointer):
             return
         for index, extent, name in self.frame.subscripts(pointer):
             self._call(

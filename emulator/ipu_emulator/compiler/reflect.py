@@ -13,8 +13,10 @@ from ipu_emulator.errors import CompileError
 from ipu_emulator.target import DTYPES
 
 DIRECTIONS = ("state", "input", "output", "inout")
-_LAYOUTS = ("SPAN", "SHORT_SPAN", "ONE_PTR", "SCALED_PTR32", "SCALED_PTR64", "SCALED_PTR128")
-_LAYOUTS += ("COMPACT_PTR", "")  # type: ignore[assignment]
+_LAYOUTS = (
+    *("SPAN", "SHORT_SPAN", "ONE_PTR", "SCALED_PTR32", "SCALED_PTR64", "SCALED_PTR128"),
+    *("COMPACT_PTR", ""),  # the last, as index -1, is for rows that are scalars
+)
 _WRAPPERS = ("typedef", "const_type", "volatile_type", "enumeration_type", "atomic_type")
 _ALIASES = {
     "__fp16": "half",
@@ -61,7 +63,7 @@ class Field:
 
 @dataclasses.dataclass(frozen=True)
 class VertexType:
-    """A compiled vertex class. ``multi`` says whether all workers run it; ``size`` is the host's."""
+    """A compiled vertex class. ``multi`` says whether all workers run it."""
 
     name: str
     multi: bool
@@ -110,7 +112,7 @@ class _Records:
             math.ceil(int(member.get("size", 0)) / 8),
             public,
         )
-        edge = self.base(kind, "_ZTSN6poplar6detail5FieldI")
+        edge = self.base(kind, "_ZTSN6poplar10vertex_api5FieldI")
         if edge:
             first, *rest = map(self.module.record, self.module.items(edge["templateParams"]))
             direction, rank, layout, alignment = (int(p["value"].split()[1]) for p in rest)

@@ -3,9 +3,9 @@
 
 #include <poplar/HalfFloat.hpp>
 
-#define IPU_EMULATOR_VECTOR(name, T, lanes)                                                        \
-  typedef T name##lanes __attribute__((vector_size(sizeof(T) * lanes)));
-#define IPU_EMULATOR_VECTORS(name, T) IPU_EMULATOR_VECTOR(name, T, 2) IPU_EMULATOR_VECTOR(name, T, 4)
+#define IPU_EMULATOR_VECTOR(name, Value, lanes)                                                        \
+  typedef Value name##lanes __attribute__((vector_size(sizeof(Value) * lanes)));
+#define IPU_EMULATOR_VECTORS(name, Value) IPU_EMULATOR_VECTOR(name, Value, 2) IPU_EMULATOR_VECTOR(name, Value, 4)
 IPU_EMULATOR_VECTORS(char, char)
 IPU_EMULATOR_VECTORS(uchar, unsigned char)
 IPU_EMULATOR_VECTORS(short, short)
@@ -24,18 +24,18 @@ IPU_EMULATOR_VECTOR(half, half, 8)
 
 namespace __ipu {
 
-template <typename T, typename = void> struct Lanes {
+template <typename Value, typename = void> struct Lanes {
   static constexpr unsigned count = 0;
 };
-template <typename T>
-struct Lanes<T, std::enable_if_t<!std::is_pointer<T>::value && !std::is_class<T>::value,
-                                 decltype(void(std::declval<T>()[0]))>> {
-  static constexpr unsigned count = sizeof(T) / sizeof(std::declval<T>()[0]);
+template <typename Value>
+struct Lanes<Value, std::enable_if_t<!std::is_pointer<Value>::value && !std::is_class<Value>::value,
+                                 decltype(void(std::declval<Value>()[0]))>> {
+  static constexpr unsigned count = sizeof(Value) / sizeof(std::declval<Value>()[0]);
 };
 
 // Applies a function to scalars, or to each lane of vectors.
-template <typename Result, typename Function, typename... T>
-Result eachLane(Function function, T... operands) {
+template <typename Result, typename Function, typename... Value>
+Result eachLane(Function function, Value... operands) {
   if constexpr (Lanes<Result>::count == 0) {
     return function(operands...);
   } else {

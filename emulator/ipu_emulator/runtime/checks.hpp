@@ -130,7 +130,10 @@ static Region *globalOf(const Access &access, Region &constant) {
 
 static void checkRead(const Region &region, uint64_t offset, const Access &access) {
   // Copying an object whole is harmless even if parts of it have no value yet.
-  const bool needsValue = region.startsUnwritten && (region.kind == OUTPUT || !access.bulk);
+  bool needsValue = region.startsUnwritten && (region.kind == OUTPUT || !access.bulk);
+  // So is loading a vector from a stack array that holds only the tail of a row.
+  for (uint64_t k = 0; region.kind == STACK && needsValue && k < access.bytes; ++k)
+    needsValue = !region.shadow[offset + k];
   for (uint64_t k = offset; k < offset + access.bytes; ++k) {
     uint8_t &mark = region.shadow[k];
     if (mark >> 4 && (mark & 0xf0) != uint8_t(writer))

@@ -6,6 +6,7 @@ process, and leaves its report in the engine's memory.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import marshal
 import mmap
@@ -34,7 +35,7 @@ class Loaded:
         self.libraries = list(opened.values())
         for k, (path, position) in enumerate(entries):
             for column, name in enumerate((f"__ipu_entry{position}", "__ipu_globals")):
-                symbol = getattr(opened[path], name, None)
+                symbol = getattr(opened[path], name, ctypes.c_void_p())
                 self.table[2 * k + column] = ctypes.cast(symbol, ctypes.c_void_p)
 
     @staticmethod
@@ -76,4 +77,7 @@ def serve(connection: socket.socket, runtime: ctypes.CDLL) -> None:
 
 
 if __name__ == "__main__":
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # codelets are linked with nothing, and look here
+            ctypes.CDLL("libm.so.6", ctypes.RTLD_GLOBAL)
     serve(socket.socket(fileno=int(sys.argv[1])), ctypes.CDLL(sys.argv[2], ctypes.RTLD_GLOBAL))

@@ -1,3 +1,4 @@
 #pragma once
 
+#include <poplar/TileConstants.hpp>
 #include <poplar/Vertex.hpp>

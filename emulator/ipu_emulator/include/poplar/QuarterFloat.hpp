@@ -20,5 +20,6 @@ using ::quarter_metadata;
 using MetadataType = unsigned char;
 quarter_metadata unpackMetadata(const MetadataType *metadata);
 half toHalf(quarter value, quarter_metadata metadata);
-quarter toQuarter(half value, quarter_metadata metadata);
+float toFloat(quarter value, quarter_metadata metadata);
+quarter toQuarter(float value, quarter_metadata metadata, bool nanOnOverflow = false);
 } // namespace poplar

@@ -1,3 +1,4 @@
 #pragma once
 
 #define CTXT_WORKERS __IPU_EMULATOR_WORKERS__
+#define NUM_STRIDE_BITS 10

@@ -1,22 +1,46 @@
 // Poplar's vertex API, for codelets that the emulator compiles for the host.
 //
 // Every edge is a pointer and a count, whatever layout it declares. The emulator reads each
-// field's direction, rank, element and alignment from the arguments of detail::Field.
+// field's direction, rank, element and alignment from the arguments of vertex_api::Field.
 #pragma once
 
 #include <poplar/HalfFloat.hpp>
 #include <poplar/QuarterFloat.hpp>
 #include <poplar/VectorLayout.hpp>
 
+#include <__algorithm/max.h>
+#include <__algorithm/min.h>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
+#include <utility>
 
 extern "C" {
 // Notes an index beyond a field. Taking such an address is legal, so only its use is reported.
 void __ipu_stray(const void *field, const void *element);
 [[noreturn]] void __ipu_bad_row(const void *rows, long long index);
 }
+
+// size_t is unsigned on the IPU, so code written for it mixes the two in std::min and std::max.
+namespace std {
+template <typename First, typename Second>
+using __ipu_mixed_size = enable_if_t<is_same<First, unsigned>::value     ? is_same<Second, size_t>::value
+                                     : is_same<Second, unsigned>::value ? is_same<First, size_t>::value
+                                                                        : false,
+                                     unsigned>;
+template <typename First, typename Second>
+constexpr __ipu_mixed_size<First, Second> min(First first, Second second) {
+  return second < first ? second : first;
+}
+template <typename First, typename Second>
+constexpr __ipu_mixed_size<First, Second> max(First first, Second second) {
+  return first < second ? second : first;
+}
+} // namespace std
+
+#define WORKER_ALIGN
+#define SUPERVISOR_ALIGN
 
 namespace poplar {
 
@@ -26,6 +50,8 @@ class MultiVertex {
 public:
   static constexpr unsigned numWorkers() { return __IPU_EMULATOR_WORKERS__; }
 };
+template <bool Supervisor>
+using SupervisorVertexIf = std::conditional_t<Supervisor, SupervisorVertex, Vertex>;
 
 template <typename T, VectorLayout L = VectorLayout::SPAN, unsigned MinAlign = 1,
           bool Interleaved = false>
@@ -36,7 +62,7 @@ template <typename T, unsigned MinAlign = 1, bool Interleaved = false> class Inp
 template <typename T, unsigned MinAlign = 1, bool Interleaved = false> class Output;
 template <typename T, unsigned MinAlign = 1, bool Interleaved = false> class InOut;
 
-namespace detail {
+namespace vertex_api {
 
 enum Direction { STATE, INPUT, OUTPUT, INOUT };
 
@@ -145,29 +171,29 @@ template <typename T, VectorLayout L, unsigned A, bool I> struct RowOf<Vector<T,
   static constexpr unsigned align = A;
 };
 
-} // namespace detail
+} // namespace vertex_api
 
 #define IPU_EMULATOR_EDGE(Edge, Dir)                                                               \
-  template <typename T, unsigned A, bool I> class Edge : public detail::Scalar<T, Dir, A> {        \
+  template <typename T, unsigned A, bool I> class Edge : public vertex_api::Scalar<T, Dir, A> {        \
   public:                                                                                          \
     T &operator=(const T &value) { return **this = value; }                                        \
     T &operator=(const Edge &other) { return **this = *other; }                                    \
   };                                                                                               \
   template <typename T, VectorLayout L, unsigned A, bool I, unsigned B, bool J>                    \
-  class Edge<Vector<T, L, A, I>, B, J> : public detail::Row<T, Dir, L, (A > B ? A : B)> {};        \
+  class Edge<Vector<T, L, A, I>, B, J> : public vertex_api::Row<T, Dir, L, (A > B ? A : B)> {};        \
   template <typename T, VectorListLayout L, unsigned A, bool I, unsigned B, bool J>                \
-  class Edge<VectorList<T, L, A, I>, B, J> : public detail::Jagged<T, Dir, (A > B ? A : B)> {};    \
+  class Edge<VectorList<T, L, A, I>, B, J> : public vertex_api::Jagged<T, Dir, (A > B ? A : B)> {};    \
   template <typename T, unsigned B, bool J, VectorLayout L, unsigned A>                            \
-  struct detail::Contents<Edge<T, B, J>, L, A> {                                                   \
+  struct vertex_api::Contents<Edge<T, B, J>, L, A> {                                                   \
     using type = Rows<Edge<T, B, J>, typename RowOf<T>::Element, Dir, L, RowOf<T>::layout,         \
                       (RowOf<T>::align > B ? RowOf<T>::align : B)>;                                \
   };
-IPU_EMULATOR_EDGE(Input, detail::INPUT)
-IPU_EMULATOR_EDGE(Output, detail::OUTPUT)
-IPU_EMULATOR_EDGE(InOut, detail::INOUT)
+IPU_EMULATOR_EDGE(Input, vertex_api::INPUT)
+IPU_EMULATOR_EDGE(Output, vertex_api::OUTPUT)
+IPU_EMULATOR_EDGE(InOut, vertex_api::INOUT)
 #undef IPU_EMULATOR_EDGE
 
 template <typename T, VectorLayout L, unsigned MinAlign, bool Interleaved>
-class Vector : public detail::Contents<T, L, MinAlign>::type {};
+class Vector : public vertex_api::Contents<T, L, MinAlign>::type {};
 
 } // namespace poplar
