@@ -81,7 +81,7 @@ class Evidence:
         needed = {name, *names.TRACES, *(["grad_x"] if name in names.GRADIENTS else [])}
         kept = {key: array for key, array in trial.outputs.items() if key in needed}
         values = trial.outputs[name].astype(np.float64)
-        for wrong in (0 * values, 1.1 * values):
+        for wrong in (np.zeros_like(values), 1.1 * values):
             if not judged(self.setup, trial.case, {**kept, name: wrong}).violation:
                 return False
         return True

@@ -78,13 +78,17 @@ def identify_backend(
         ]
 
     found = []
+    refusal = UsageError(f"{subject.name} ran none of the probes; `snnref check` shows why")
     for guess in guesses:
-        setup = subject.setup(guess, numerics, pins)
-        traces = probe(subject, setup)
+        try:
+            setup = subject.setup(guess, numerics, pins)
+            traces = probe(subject, setup)
+        except UsageError as error:
+            refusal, traces = error, []
         if traces:
             found.append(diagnose(traces, setup.numerics, guess if known else Neuron()))
     if not found:
-        raise UsageError(f"{subject.name} ran none of the probes; `snnref check` shows why")
+        raise refusal
     best = max(found, key=lambda d: (bool(d.fits), d.backward != "unexplained", not d.constant))
     alike = [d for d in found if (d.backward, d.constant) == (best.backward, best.constant)]
     return dataclasses.replace(

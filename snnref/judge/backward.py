@@ -61,7 +61,7 @@ def replay_backward(
         d_h, d_r = (d.h, d.r + d_v) if layer.post else (d.h + d_v, d.r)
         d_z = block.sequence("d_spikes", steps) + d.z + _to_spike(block, d_r, window.h)
         slope = surrogates.enclose(block.neuron, arithmetic, window.h, block.threshold)
-        through_spike = d_z if slope is None else arithmetic.scale(d_z, slope)
+        through_spike = d_z if slope is None else arithmetic.scale(d_z or [block.zero], slope)
         potential = d_h + _to_potential(block, d_r, window.z) + through_spike
         drive = potential if layer.before_decay else _to_potential(block, potential, window.last_z)
         c = arithmetic.sum(block.amplify(drive) + d_i + d.i)

@@ -94,9 +94,7 @@ def test_it_says_when_nothing_fits(cli, output, words):
 
 
 def test_a_backend_is_probed(cli):
-    assert cli("identify", f"{kernels.__file__}:eager")[1].startswith(
-        "fits paper.lif with tie=ge\n"
-    )
+    assert cli("identify", f"{kernels.__file__}:eager")[1].startswith("fits paper.lif with tie=ge;")
 
 
 @pytest.mark.parametrize("name", ["paper.rlif", "paper.rlif_full"])

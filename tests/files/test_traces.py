@@ -44,7 +44,7 @@ def each_array(change):
 def test_ordinary_differences_are_accepted_and_still_judged(cli, trace):
     np.savez_compressed("good.npz", **trace)
     assert cli("verify", "good.npz", *DECLARED)[0] == 0
-    assert cli("verify", "good.npz", *DECLARED, "--set", "threshold=1.25")[0] == 1
+    assert cli("verify", "good.npz", *DECLARED, "--set", "threshold=0.25")[0] == 1
 
 
 def test_a_pin_fills_a_gap_but_contradicts_nothing(cli):

@@ -1,0 +1,132 @@
+"""The judge beside allclose, on seeded faults and on legal variants.
+
+    python -m bench.judge_faults [--cases 10000]
+
+allclose compares every output with the fp64 oracle on the cases that `snnref check` runs. It is
+credited with a fault only on a case where it accepts the same kernel without the fault.
+"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import snnref
+from snnref.cases.case import Case, Setup
+from snnref.conformance.run import all_cases
+from snnref.conformance.subject import Breach, Subject
+from snnref.conformance.trial import run_case
+from snnref.report.table import aligned
+from tests.ipu_impl import planted
+from tests.judge import faults, harness, kernel
+
+#: (rtol, atol): torch.testing.assert_close's defaults, and those of PopLibs' RNN layer test.
+TOLERANCES = {
+    "torch": {"fp32": (1.3e-6, 1e-5), "fp16": (1e-3, 1e-5)},
+    "PopLibs": {"fp32": (0.1, 1e-5), "fp16": (0.3, 0.07)},
+}
+FORMATS = ("fp32", "fp16")
+COLUMNS = [(storage, judge) for storage in FORMATS for judge in ("snnref", *TOLERANCES)]
+HEADINGS = [f"{judge} {storage}" for storage, judge in COLUMNS]
+
+
+def alarms(setup: Setup, case: Case, outputs: dict[str, np.ndarray]) -> set[str]:
+    """The tolerances at which allclose objects."""
+    with np.errstate(all="ignore"):
+        expected = snnref.simulate(setup.neuron, **case.inputs)
+        return {
+            judge
+            for judge, by_format in TOLERANCES.items()
+            for name in set(outputs).intersection(expected)
+            if not np.allclose(outputs[name], expected[name], *by_format[setup.numerics.storage])
+        }
+
+
+def catchers(faulty: Subject, clean: Subject, setup: Setup) -> set[str]:
+    found = {"snnref"} if harness.at_default_settings(faulty, setup).verdict == "fail" else set()
+    for case in all_cases(setup):
+        if found.issuperset(TOLERANCES):
+            break
+        try:
+            objecting = alarms(setup, case, faulty.call(setup, case)) - found
+        except Breach:  # the emulator's own checks stopped the codelet, whatever the judge
+            objecting = set(TOLERANCES)
+        if objecting:
+            found |= objecting - alarms(setup, case, clean.call(setup, case))
+    return found
+
+
+def fault_table() -> bool:
+    caught: dict[str, dict[str, set[str]]] = collections.defaultdict(dict)
+    for storage in FORMATS:
+        for name, fault in faults.FAULTS.items():
+            faulty, setup = harness.faulty(name, storage)
+            clean = Subject(kernel.backend(kernel.LEGAL[fault.style]))
+            caught[name][storage] = catchers(faulty, clean, setup)
+    for name, edit in planted.FAULTS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            faulty, clean = (
+                Subject(planted.planted_backend(name, Path(folder))),
+                Subject("emulator"),
+            )
+            for storage in FORMATS:
+                caught[f"C++: {name}"][storage] = catchers(
+                    faulty, clean, faulty.setup(edit.neuron, storage)
+                )
+    marks = {
+        name: [judge in by[storage] for storage, judge in COLUMNS] for name, by in caught.items()
+    }
+    rows = [
+        [name, *("caught" if hit else "MISSED" for hit in hits)] for name, hits in marks.items()
+    ]
+    totals = [f"{sum(column)}/{len(marks)}" for column in zip(*marks.values())]
+    print(
+        aligned([["fault", *HEADINGS], *rows, ["faults caught", *totals]]), end="\n\n", flush=True
+    )
+    return all("snnref" in found for by in caught.values() for found in by.values())
+
+
+def legal_table(total: int, seed: int) -> bool:
+    examples = 10
+    rounds = -(-total // (examples * len(kernel.LEGAL) * len(FORMATS)))
+    raised: collections.Counter[tuple[str, str, str]] = collections.Counter()
+    ran: collections.Counter[str] = collections.Counter()
+    for style in kernel.LEGAL:
+        for storage in FORMATS:
+            for subject, setup, cases in harness.legal_runs(style, storage, rounds, examples, seed):
+                for case in cases:
+                    trial = run_case(subject, setup, case)
+                    ran[storage] += 1
+                    raised.update((style, storage, j) for j in alarms(setup, case, trial.outputs))
+                    if trial.violation:
+                        raised[style, storage, "snnref"] += 1
+                        print(
+                            f"{style}, {setup.neuron}, {case.name}: {trial.violation}", flush=True
+                        )
+    rows = [
+        [style, *(str(raised[(style, *column)]) for column in COLUMNS)] for style in kernel.LEGAL
+    ]
+    totals = [
+        f"{sum(raised[(s, *column)] for s in kernel.LEGAL)}/{ran[column[0]]}" for column in COLUMNS
+    ]
+    print(aligned([["legal variant", *HEADINGS], *rows, ["false alarms", *totals]]), flush=True)
+    return not any(judge == "snnref" for _, _, judge in raised)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--cases", type=int, default=10_000, help="for the legal variants, in all")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--only", choices=("faults", "legal"))
+    options = parser.parse_args()
+    all_caught = options.only == "legal" or fault_table()
+    no_alarm = options.only == "faults" or legal_table(options.cases, options.seed)
+    return 0 if all_caught and no_alarm else 1
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
