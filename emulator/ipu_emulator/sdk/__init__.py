@@ -1,0 +1,9 @@
+"""The same graphs and codelet files on the Poplar SDK: its IPUModel, or hardware.
+
+This has been compiled and run only against a test double of Poplar; see docs/sdk.md.
+"""
+
+from ipu_emulator.sdk.engine import Engine, Unsupported, where
+from ipu_emulator.sdk.installation import Unavailable
+
+__all__ = ["Engine", "Unavailable", "Unsupported", "where"]

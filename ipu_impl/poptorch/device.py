@@ -1,0 +1,89 @@
+"""A model as compilation leaves it: its own copy of the weights, and its Python state frozen."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from typing import Any, Iterator
+
+import torch
+from torch import Tensor, nn
+
+from ipu_impl.poptorch.options import Error
+
+_NARROWER = {torch.float64: torch.float32, torch.int64: torch.int32}
+
+
+def as_output(tensor: Tensor) -> Tensor:
+    """A copy with no history, in a type that the IPU has."""
+    return tensor.detach().to(_NARROWER.get(tensor.dtype, tensor.dtype), copy=True)
+
+
+def as_operand(tensor: Tensor) -> Tensor:
+    """The same, but torch's CPU kernels want their indices as int64."""
+    narrow = as_output(tensor).contiguous()
+    return narrow.long() if tensor.dtype == torch.int64 else narrow
+
+
+def _attributes(attributes: dict[str, Any]) -> dict[str, Any]:
+    return {k: copy.copy(v) if isinstance(v, (dict, list)) else v for k, v in attributes.items()}
+
+
+class Device:
+    """The device's side of a model. Buffers are kept for each replica, parameters once."""
+
+    def __init__(self, model: nn.Module, replicas: int) -> None:
+        self.hosts: dict[str, Tensor] = dict(model.named_parameters())
+        self._host_buffers = dict(model.named_buffers())
+        self._model = model
+        self.weights: dict[str, Tensor] = {
+            name: nn.Parameter(as_operand(host), host.requires_grad)
+            for name, host in self.hosts.items()
+        }
+        self.buffers = [
+            {name: as_operand(host) for name, host in self._host_buffers.items()}
+            for _ in range(replicas)
+        ]
+        self._names = {id(t): name for name, t in {**self.hosts, **self._host_buffers}.items()}
+        self._frozen = [(name, m, _attributes(vars(m))) for name, m in model.named_modules()]
+
+    def _pairs(self, replica: int) -> Iterator[tuple[Tensor, Tensor]]:
+        hosts = {**dict(self._model.named_parameters()), **dict(self._model.named_buffers())}
+        for name, tensor in {**self.weights, **self.buffers[replica]}.items():
+            yield hosts[name], tensor
+
+    def upload(self) -> None:
+        with torch.no_grad():
+            for replica in range(len(self.buffers)):
+                for host, tensor in self._pairs(replica):
+                    tensor.copy_(host)
+
+    def download(self) -> None:
+        for host, tensor in self._pairs(0):
+            host.data.copy_(tensor.detach())
+
+    @contextlib.contextmanager
+    def entered(self, replica: int) -> Iterator[None]:
+        """Give every module the attributes that it was compiled with, and the device's tensors."""
+        own = {**self.weights, **self.buffers[replica]}
+        saved = [(module, vars(module)) for _, module, _ in self._frozen]
+        held = []
+        try:
+            for name, module, frozen in self._frozen:
+                attributes = _attributes(frozen)
+                for kind in ("_parameters", "_buffers"):
+                    for key, host in frozen[kind].items():
+                        if host is not None:
+                            attributes[kind][key] = tensor = own[self._names[id(host)]]
+                            held.append((name, attributes[kind], key, tensor))
+                object.__setattr__(module, "__dict__", attributes)
+            yield
+        finally:
+            for module, attributes in saved:
+                object.__setattr__(module, "__dict__", attributes)
+        for name, table, key, tensor in held:
+            if table.get(key) is not tensor:
+                raise Error(
+                    f"{f'{name}.{key}'.lstrip('.')} is reassigned or removed in forward(), which "
+                    "PopTorch does not allow. Change it in place, with copy_()."
+                )

@@ -1,0 +1,142 @@
+"""``poptorch.optim``: torch's optimizers with PopTorch's extra arguments.
+
+In a training model they only describe the update, which ``updates`` carries out. An argument that
+is left out is compiled as a constant, unless ``variable_attrs.markAsVariable`` says otherwise.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any, ClassVar, Iterable
+
+import torch
+
+from ipu_impl.poptorch import rules
+from ipu_impl.poptorch.options import require
+
+__all__ = ["LAMB", "SGD", "Adam", "AdamW", "Optimizer", "RMSprop"]
+
+_COMMON = {"loss_scaling": 1.0, "accum_type": torch.float32}
+_MOMENTS = dict.fromkeys(
+    ("first_order_momentum_accum_type", "second_order_momentum_accum_type"), torch.float32
+)
+
+
+class VariableAttributes:
+    """Which attributes may change after compilation."""
+
+    def __init__(self, variable: Iterable[str], allowed: Iterable[str]) -> None:
+        self._variable, self._allowed = set(variable), list(allowed)
+
+    def _known(self, attr: str) -> str:
+        require(attr in self._allowed, f"Unknown attribute {attr}; choose from {self._allowed}")
+        return attr
+
+    def isConstant(self, attr: str) -> bool:
+        return attr not in self._variable
+
+    def markAsConstant(self, attr: str) -> None:
+        self._variable.discard(self._known(attr))
+
+    def markAsVariable(self, attr: str) -> None:
+        self._variable.add(self._known(attr))
+
+
+class Optimizer(torch.optim.Optimizer):
+    """The base of PopTorch's optimizers. Its ``state_dict`` holds the device's state."""
+
+    #: The arguments that torch's class takes, in PopTorch's order; then the others, with defaults.
+    _TORCH: ClassVar[tuple[str, ...]]
+    _EXTRA: ClassVar[dict[str, Any]]
+
+    def __init__(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        name, known = type(self).__name__, (*self._TORCH, *self._EXTRA)
+        given = dict(zip(self._TORCH, args))
+        if len(args) > len(given) or given.keys() & kwargs or kwargs.keys() - known:
+            raise TypeError(f"{name} takes params and, once each, {', '.join(known)}")
+        given = {key: value for key, value in {**given, **kwargs}.items() if value is not None}
+        self._construct(params, {k: v for k, v in given.items() if k in self._TORCH})
+        for key, default in self._EXTRA.items():
+            value = given.get(key, default)
+            half_or_float = value in (torch.float16, torch.float32)
+            require(half_or_float or "accum_type" not in key, f"{key} is float16 or float32")
+            setattr(self, key, value)
+        self.variable_attrs = VariableAttributes(given, [*self.defaults, "loss_scaling"])
+        self._device_state: dict[str, Any] | None = None
+
+    def _construct(self, params: Any, arguments: dict[str, Any]) -> None:
+        super().__init__(params, **arguments)
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = (*self._EXTRA, "variable_attrs", "_device_state")
+        return {**super().__getstate__(), **{name: getattr(self, name) for name in own}}
+
+    def state_dict(self) -> dict[str, Any]:
+        state = copy.deepcopy(self._device_state)
+        param = None if state is None else {"stand_in_version": 1}
+        return {"ipu_state": state, "ipu_param": param, **super().state_dict()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if not {"ipu_state", "ipu_param"} <= state_dict.keys():
+            raise RuntimeError("Only the state of a poptorch.optim optimizer can be loaded.")
+        if state_dict["ipu_param"] not in (None, {"stand_in_version": 1}):
+            raise RuntimeError("This optimizer state is from PopTorch, or from a later stand-in.")
+        super().load_state_dict(state_dict)
+        self._device_state = copy.deepcopy(state_dict["ipu_state"])
+
+
+class SGD(Optimizer, torch.optim.SGD):
+    _TORCH = ("lr", "momentum", "dampening", "weight_decay", "nesterov")
+    _TORCH += ("maximize", "foreach", "differentiable")  # type: ignore[assignment]
+    _EXTRA = {
+        **_COMMON,
+        "velocity_scaling": 1.0,
+        "use_combined_accum": False,
+        "velocity_accum_type": torch.float32,
+        "max_grad_norm": math.inf,
+    }
+
+    def __init__(self, params: Any, lr: float, *args: Any, **kwargs: Any) -> None:
+        super().__init__(params, lr, *args, **kwargs)
+
+
+_ADAM = ("lr", "betas", "eps", "weight_decay", "amsgrad")
+_FLAGS = ("foreach", "maximize", "differentiable")
+
+
+class Adam(Optimizer, torch.optim.Adam):
+    _TORCH = (*_ADAM, *_FLAGS, "capturable", "fused")
+    _EXTRA = {**_COMMON, **_MOMENTS, "max_grad_norm": math.inf}
+
+
+class AdamW(Optimizer, torch.optim.AdamW):
+    _TORCH = Adam._TORCH
+    _EXTRA = {**Adam._EXTRA, "bias_correction": True}
+
+
+class RMSprop(Optimizer, torch.optim.RMSprop):
+    _TORCH = ("lr", "alpha", "eps", "weight_decay", "momentum", "centered", *_FLAGS)
+    _EXTRA = {**_COMMON, **_MOMENTS, "use_tf_variant": False}
+
+
+class LAMB(Optimizer):
+    """Adam with a step for each tensor that is in proportion to the tensor's norm."""
+
+    _TORCH = ("lr", "betas", "eps", "weight_decay", "max_weight_norm")
+    _EXTRA = {**_COMMON, **_MOMENTS, "bias_correction": True}
+
+    def _construct(self, params: Any, arguments: dict[str, Any]) -> None:
+        defaults = dict(zip(self._TORCH, (1e-3, (0.9, 0.999), 1e-8, 1e-2, 65500.0)))
+        torch.optim.Optimizer.__init__(self, params, {**defaults, **arguments})
+
+    def step(self, closure: Any = None) -> Any:
+        """One update on the CPU."""
+        loss = None if closure is None else closure()
+        extra = {name: getattr(self, name) for name in self._EXTRA}
+        with torch.no_grad():
+            for group in self.param_groups:
+                for weight in (p for p in group["params"] if p.grad is not None):
+                    state, gradient = self.state[weight], weight.grad.float()
+                    weight -= rules.lamb(weight.float(), gradient, state, {**group, **extra})
+        return loss
