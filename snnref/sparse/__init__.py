@@ -1,8 +1,19 @@
 """Networks that pass lists of spikes: their oracle, their judge, and the way to their trainers."""
 
+from snnref.sparse.check import SparseCheckFailed, check_sparse
+from snnref.sparse.judge import judge_sparse
 from snnref.sparse.oracle import simulate_sparse
 from snnref.sparse.registry import sparse_trainer
 from snnref.spec.sparse import Sparsity
 from snnref.spec.sparse_lists import SpikeLists, SpikeOverflow
 
-__all__ = ["Sparsity", "SpikeLists", "SpikeOverflow", "simulate_sparse", "sparse_trainer"]
+__all__ = [
+    "SparseCheckFailed",
+    "Sparsity",
+    "SpikeLists",
+    "SpikeOverflow",
+    "check_sparse",
+    "judge_sparse",
+    "simulate_sparse",
+    "sparse_trainer",
+]

@@ -1,4 +1,4 @@
-"""A sparse network in fp64. Lists become masks, so that the rules can be read as matrix products."""
+"""A sparse network in fp64. Lists become masks, so that the rules read as matrix products."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 
 from snnref.oracle.layer import Adjoint, Layer
+from snnref.spec import UsageError
 from snnref.spec.network import Network
 from snnref.spec.sparse import (
     SparseLayer,
@@ -17,7 +18,7 @@ from snnref.spec.sparse import (
     input_lists,
     sparse_layers,
 )
-from snnref.spec.sparse_lists import SpikeLists
+from snnref.spec.sparse_lists import LIST_FIELDS, SpikeLists
 from snnref.spec.trainer import Arrays
 
 
@@ -60,14 +61,13 @@ class Pass:
             self.states.append(state)
             steps.append(self.choose(state.z, state.h > level, None if keys is None else keys[t]))
             sent = steps[-1].spikes()[0] if given is None else given[t]
-        fields = ("indices", "counts", "dropped")
-        joined = (np.concatenate([getattr(step, name) for step in steps]) for name in fields)
-        self.lists = kept or SpikeLists(next(joined), next(joined), next(joined), self.layer.size)
+        joined = {name: np.concatenate([getattr(s, name) for s in steps]) for name in LIST_FIELDS}
+        self.lists = kept or SpikeLists.of(joined, self.layer.size)
         traces = {"spikes": "z", "v": "h", **({"i": "i"} if self.layer.neuron.current else {})}
         return {
             "x": self.x,
             **{k: np.stack([getattr(s, v) for s in self.states[1:]]) for k, v in traces.items()},
-            **{name: getattr(self.lists, name) for name in fields},
+            **{name: getattr(self.lists, name) for name in LIST_FIELDS},
         }
 
     def backward(self, arriving: np.ndarray) -> Arrays:
@@ -118,6 +118,9 @@ def simulate_sparse(
     layers, values = sparse_layers(network, sparsity), checked_parameters(network, parameters)
     lists, delay = input_lists(network, sparsity, x, updates), int(sparsity.delay)
     steps, batch = lists.shape[:2]
+    shapes = [(steps, batch, layer.size) for layer in layers]
+    if kept is not None and [None if one.flaw() else one.shape for one in kept] != shapes:
+        raise UsageError(f"kept must be well-formed lists of the shapes {shapes}")
     passes, traces = [], []
     for k, layer in enumerate(layers):
         own = {kind: values[name].astype(np.float64) for kind, name in layer.parameters.items()}

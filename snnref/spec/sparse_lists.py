@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Sequence
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 
@@ -15,6 +15,7 @@ __all__ = ["Overflow", "SpikeLists", "SpikeOverflow"]
 
 #: Indices and counts are 16 bits wide.
 MOST_NEURONS = 0xFFFF
+LIST_FIELDS = ("indices", "counts", "dropped")
 
 
 class SpikeOverflow(RuntimeError):
@@ -73,6 +74,11 @@ class SpikeLists:
     size: int
 
     @classmethod
+    def of(cls, trace: Mapping[str, np.ndarray], size: int) -> SpikeLists:
+        """The lists in one layer's trace."""
+        return cls(trace["indices"], trace["counts"], trace["dropped"], size)
+
+    @classmethod
     def from_dense(
         cls, spikes: Any, capacity: int | None = None, near: Any = None, keys: Any = None
     ) -> SpikeLists:
@@ -107,7 +113,7 @@ class SpikeLists:
         for rows, slots, neurons in entries:
             indices[rows, slots] = neurons
         arrays = (array.reshape(steps, batch, -1) for array in (indices, counts, dropped))
-        return cls(next(arrays), next(arrays), next(arrays), size)
+        return cls.of(dict(zip(LIST_FIELDS, arrays)), size)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -134,7 +140,7 @@ class SpikeLists:
 
     def flaw(self) -> tuple[str, str] | None:
         """The first field that makes these no lists at all, and what is wrong with it."""
-        for name in ("indices", "counts", "dropped"):
+        for name in LIST_FIELDS:
             array = np.asarray(getattr(self, name))
             if array.dtype.kind not in "iu" or array.ndim != 3:
                 return name, f"must be integers of rank 3, not {array.dtype} {list(array.shape)}"

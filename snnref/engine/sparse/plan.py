@@ -130,7 +130,7 @@ class Stage:
         return calls
 
     def sums(self, kind: str, gradient: np.ndarray) -> list[list[np.ndarray]]:
-        """Tasks that add to a gradient. Each has its own columns, and takes the samples in order."""
+        """Tasks that add to a gradient. Each has its own columns, and takes samples in order."""
         b, width = np.arange(len(self.lists)), self.width
         if kind == "bias":
             rows = Matrix.of(self.arrays["grad_x"])
