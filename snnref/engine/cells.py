@@ -56,8 +56,8 @@ class Cells:
         tape_i = program.scratch(steps * rows if mode & on.TAPE_I else rows, width)
         self.start = program.scratch(3 * rows, width)
         self.carry = program.scratch(3 * rows, width)
-        self._common = (rows, width, table.start, table.stride, tape_h.start, tape_i.start)
-        self._common += (self.start.start, *self._strides)
+        tapes = (tape_h.start, tape_i.start, self.start.start)
+        self._common = (rows, width, table.start, table.stride, *tapes, *self._strides)
 
     def forward(
         self, x: Matrix, spikes: Matrix, v: Matrix = NOWHERE, i: Matrix = NOWHERE,

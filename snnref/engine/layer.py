@@ -12,6 +12,7 @@ from snnref.engine.jit import memory
 from snnref.engine.jit.program import ieee_arithmetic
 from snnref.engine.jit.simd import LANES
 from snnref.engine.kernels import switches as on
+from snnref.engine.kernels.events import divisor
 from snnref.engine.layer_plan import LayerPlan
 from snnref.spec import Neuron, Numerics, Unsupported, backend, preset
 from snnref.spec import vocabulary as names
@@ -69,11 +70,18 @@ def numba_backend(
         return _run(neuron, numerics, stored)
 
 
+def _in_panels(square: np.ndarray) -> np.ndarray:
+    strips = square.reshape(len(square), -1, divisor(len(square))).swapaxes(0, 1)
+    panels = memory.empty(strips.shape)
+    panels[...] = strips
+    return panels
+
+
 def _run(neuron: Neuron, numerics: Numerics, given: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     shape, dtype, full = given["x"].shape, numerics.dtype, neuron.recurrence == "full"
     count = shape[2]
     arrays = {
-        name: np.require(np.broadcast_to(array, names.shape_of(name, neuron, shape)), None, "CA")
+        name: memory.plain(np.broadcast_to(array, names.shape_of(name, neuron, shape)))
         for name, array in given.items()
         if name not in names.PARAMETERS
     }
@@ -87,13 +95,13 @@ def _run(neuron: Neuron, numerics: Numerics, given: dict[str, np.ndarray]) -> di
     values = {name: given[name] for name in rows if name in given}
     arrays["table"] = parameter_table(neuron, values, slice(count), plan.width)
     if full:
-        arrays["recurrent"] = weights = memory.zeros((plan.width, plan.width))
+        weights = memory.zeros((plan.width, plan.width))
         weights[:count, :count] = given.get("recurrent", 0)
-        arrays["transposed"] = np.ascontiguousarray(weights.T)
+        arrays["recurrent"], arrays["transposed"] = _in_panels(weights), _in_panels(weights.T)
     if plan.backward:
         arrays["sums"] = memory.zeros((plan.groups, len(on.ROWS), plan.width))
         if full:
-            arrays["products"] = memory.zeros((plan.groups, plan.width, plan.width))
+            arrays["products"] = memory.zeros((plan.groups, *arrays["recurrent"].shape))
 
     wanted = [name for name in names.outputs_of(neuron) if plan.backward or name in names.TRACES]
     summed = [name for name in on.ROWS if f"grad_{name}" in wanted]
@@ -109,7 +117,8 @@ def _run(neuron: Neuron, numerics: Numerics, given: dict[str, np.ndarray]) -> di
         if name in rows:
             parts = arrays["sums"][:, on.ROWS[name], :count]
         else:
-            parts = arrays["products"][:, :count, :count]
+            panels = arrays["products"].sum(0)
+            parts = panels.swapaxes(1, 2).reshape(1, plan.width, -1)[:, :count, :count]
         scalar = name in given and given[name].ndim == 0
         total = parts.sum(dtype=np.float64) if scalar else parts.sum(0)
         results[f"grad_{name}"] = np.asarray(total, dtype)

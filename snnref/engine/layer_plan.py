@@ -9,7 +9,15 @@ from snnref.engine.jit.program import Matrix, Program, padded, pieces
 from snnref.engine.jit.simd import LANES
 from snnref.engine.kernels import switches as on
 from snnref.engine.kernels.copies import clear, copy
-from snnref.engine.kernels.dense import multiply
+from snnref.engine.kernels.events import (
+    VALUES,
+    Operand,
+    Panels,
+    accumulate,
+    divisor,
+    list_events,
+    product,
+)  # fmt: skip
 from snnref.spec.vocabulary import COTANGENTS, STATE
 
 _TAPE_FLOATS = 1 << 15  # a block's tapes stay in the second-level cache until it turns back
@@ -22,7 +30,7 @@ class LayerPlan:
 
     Beside the vocabulary's arrays, the program takes ``table``; ``sums``, which is
     [groups, parameters, width]; and for full recurrence ``recurrent`` and its ``transposed``,
-    padded, and ``products``, which is [groups, width, width].
+    and for each group the ``products`` that sum to its gradient's transpose, all in panels.
     """
 
     def __init__(
@@ -88,14 +96,20 @@ class LayerPlan:
                 last.append(copy(near, far, steps, columns))
             return inner
 
+        def weights(name: str, index: int = 0) -> Panels:
+            strip = divisor(width)
+            first = program.argument(name, strip).at(index * width * width // strip)
+            return Panels(first, width, width // strip)
+
+        def listed(z: Matrix, count: int) -> Operand:
+            return Operand(z, count, columns).listed(program.scratch, VALUES)
+
         def feed_forward(z: Matrix, target: Matrix) -> list[np.ndarray]:
-            return [
-                multiply((rows, columns, width), z, program.argument("transposed", width), target)
-            ]
+            fired = listed(z, rows)
+            return [list_events(fired), product(fired, weights("transposed"), target)]
 
         def feed_back(d: Matrix, target: Matrix) -> list[np.ndarray]:
-            weights = program.argument("recurrent", width)
-            return [multiply((rows, columns, width), d, weights, target, target)]
+            return [product(Operand(d, rows, columns), weights("recurrent"), target, add=True)]
 
         table = program.argument("table", self.width).at(0, n)
         strides = None if self._staged else (self._batch * self._count, self._count)
@@ -118,12 +132,13 @@ class LayerPlan:
         feed = feed_back if full else None
         calls += cells.backward(d_spikes, d_v, d_i, grad_x, sums=sums, feed=feed)
         if full:
-            total = program.argument("products", width).at(group * width)
-            spans = [(rows, grad_x, cells.start.at(2 * rows))]
-            for first, depth in pieces((steps - 1) * rows, 256):
-                spans.append((depth, grad_x.at(rows + first), spikes.at(first)))
-            for depth, d, z in spans:
-                calls.append(multiply((columns, depth, width), d, z, total, total, transposed=True))
+            first, later = listed(cells.start.at(2 * rows), rows), listed(spikes, steps * rows)
+            total = weights("products", group)
+            calls += [list_events(first), accumulate(first, grad_x, total)]
+            calls += [
+                list_events(later),
+                accumulate(later, grad_x.at(rows), total, (steps - 1) * rows),
+            ]
         for k, name in enumerate(STATE):
             if current or name != "i0":
                 calls.append(copy(cells.carry.at(k * rows), outer(f"grad_{name}"), rows, columns))

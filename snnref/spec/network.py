@@ -254,7 +254,7 @@ def dsnn(
 ) -> Network:
     """The dense network of Sun et al., 784-1000-10. ``settings`` are fields of :class:`Network`."""
     layers = [layer for n in (*hidden, outputs) for layer in (Dense(n), spiking or Spiking())]
-    return Network(tuple(input_shape), tuple(layers), **settings)  # type: ignore[arg-type]
+    return Network(tuple(input_shape), tuple(layers), **settings)
 
 
 def csnn(

@@ -62,7 +62,7 @@ def test_the_sweep_meets_every_value_of_every_switch():
 
 
 @pytest.mark.parametrize("numerics", ["fp32", "fp16"])
-@pytest.mark.parametrize("neuron", neurons(), ids=range(36))
+@pytest.mark.parametrize("neuron", list(neurons()), ids=range(36))
 def test_every_switch_passes_the_judge(neuron, numerics):
     numerics = snnref.Numerics(numerics, compare="stored")
     for shape in ((5, 3, 32), (4, 2, 21), (1, 1, 16)):  # in place, staged, and a single step

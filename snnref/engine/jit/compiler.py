@@ -11,10 +11,9 @@ import llvmlite.binding as llvm
 import numba
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from snnref.engine.jit import cache, host
-from snnref.engine.jit.simd import I64
+from snnref.engine.jit.simd import I64, intrinsic
 from snnref.spec import Unavailable
 
 #: The words of one call: the kernel's address, then its arguments.
@@ -30,6 +29,8 @@ _TYPES = {
     "Words": _WORDS,
 }
 
+_OPTIONS: Any = {"error_model": "numpy", "_nrt": False}  # no zero checks, no reference counts
+
 _engines: list[Any] = []  # programs hold bare addresses, so code is never unloaded
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation in progress
@@ -40,8 +41,8 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation in
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a helper of kernels. It is always inlined, so constant switches fold away."""
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "no_rewrites": True}
-    return numba.njit(function, error_model="numpy", forceinline=True, _nrt=False, **options)
+    bare: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "no_rewrites": True}
+    return numba.njit(function, forceinline=True, **bare, **_OPTIONS)
 
 
 def _machine() -> Any:
@@ -111,7 +112,7 @@ class Kernel:
             body(*unpack(arguments, buffers))
 
         signature = types.void(_WORDS, _WORDS)
-        compiled = numba.cfunc(signature, error_model="numpy", _nrt=False)(entry)
+        compiled = numba.cfunc(signature, **_OPTIONS)(entry)
         module = llvm.parse_assembly(compiled.inspect_llvm())
         module.get_function(compiled.native_name).name = name
         return module

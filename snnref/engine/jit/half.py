@@ -6,10 +6,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from snnref.engine.jit import host, simd
-from snnref.engine.jit.simd import FLOATS, I32, LANES, constant
+from snnref.engine.jit.simd import FLOATS, I32, LANES, constant, intrinsic
 
 _HALVES = ir.VectorType(ir.HalfType(), LANES)
 _SHORTS = ir.VectorType(ir.IntType(16), LANES)

@@ -41,6 +41,11 @@ def pointer(array: np.ndarray) -> int:
     return int(array.ctypes.data)
 
 
+def plain(array: np.ndarray) -> np.ndarray:
+    """The array, or a copy if the kernels cannot read it where it is."""
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+
+
 def empty(shape: Sequence[int], dtype: Any = np.float32, place: int = 0) -> np.ndarray:
     """A large array starts at an address that is ``place`` modulo ``PERIOD``."""
     count = math.prod(shape)

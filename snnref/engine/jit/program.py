@@ -24,7 +24,7 @@ from snnref.engine.jit.threads import pool, thread_count
 Task = Sequence[np.ndarray]
 
 _CLAIMED, _FINISHED = 0, 8  # counters, a cache line apart
-_SPINS = 20_000  # a few tenths of a millisecond, after which a waiting thread sleeps
+_SPINS = 6_000  # about a tenth of a millisecond, after which a waiting thread sleeps
 _SCRATCH = 1  # the number of the buffer that each thread has to itself; buffer 0 starts at 0
 
 
@@ -112,8 +112,8 @@ class Program:
     def __init__(self, flush: bool = False) -> None:
         self._control = system.FLUSH if flush else system.KEEP
         self._names: list[str] = []
-        self._calls: list[np.ndarray] = []
-        self._tasks: list[tuple[int, int, int]] = []
+        self._calls = np.empty((0, CALL_WORDS), np.int64)
+        self._tasks = np.zeros((1, 3), np.int64)  # the last row only waits for all the others
         self._widest = 1
         self._top = self._scratch_bytes = 0
 
@@ -139,17 +139,12 @@ class Program:
 
     def stage(self, tasks: Sequence[Task]) -> None:
         """Add tasks that start when all earlier ones have finished."""
-        earlier = len(self._tasks)
-        for task in tasks:
-            first = self._tasks[-1][2] if self._tasks else 0
-            self._calls += task
-            self._tasks.append((earlier, first, first + sum(map(len, task))))
+        earlier = len(self._tasks) - 1
+        ends = np.cumsum([len(self._calls), *(sum(map(len, task)) for task in tasks)])
+        rows = [*((earlier, *span) for span in zip(ends, ends[1:])), (earlier + len(tasks), 0, 0)]
+        self._tasks = np.concatenate([self._tasks[:-1], rows])
+        self._calls = np.concatenate([self._calls, *(calls for task in tasks for calls in task)])
         self._widest = max(self._widest, len(tasks))
-
-    @functools.cached_property
-    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
-        self._calls = [np.concatenate(self._calls)]
-        return self._calls[0], np.array([*self._tasks, (len(self._tasks), 0, 0)], np.int64)
 
     def run(self, arrays: Mapping[str, np.ndarray], threaded: bool = True) -> None:
         workers = min(thread_count(), self._widest) if threaded else 1
@@ -158,10 +153,10 @@ class Program:
         try:
             pool.offer([functools.partial(job.work, k) for k in range(1, workers)])
             job.work(0)
-        except BaseException:  # an interrupt must not leave helpers writing to the caller's arrays
-            job.work(0)
-            raise
         finally:
+            while not job.finished:  # after an interrupt, helpers are still using the arrays
+                with contextlib.suppress(KeyboardInterrupt):
+                    job.work(0)
             job.arrays.clear()  # a helper that wakes late finds no task, and must pin no memory
 
 
@@ -170,8 +165,8 @@ class _Job:
 
     def __init__(self, program: Program, arrays: list[np.ndarray]) -> None:
         self.arrays = arrays
-        self._tables = program._tables
-        self._count = len(program._tasks)
+        self._tables = program._calls, program._tasks
+        self._count = len(program._tasks) - 1
         self._counters = (ctypes.c_int64 * 16)()
         first, *others = map(memory.pointer, arrays)
         words = ctypes.c_int64 * (len(arrays) + 3)
@@ -182,11 +177,16 @@ class _Job:
         self._shared = (*map(memory.pointer, self._tables), self._count)
         _work.address()  # so that a helper never compiles
 
+    @property
+    def finished(self) -> bool:
+        return bool(self._counters[_FINISHED] == self._count)
+
     def work(self, worker: int) -> None:
-        counters, own = ctypes.addressof(self._counters), ctypes.addressof(self._own[worker])
-        while self._counters[_FINISHED] < self._count:
-            _run_now(_work, *self._shared, counters, own, own + 16)
-            if worker and self._own[worker][1] == self._count:
+        own, awaited, naps = self._own[worker], -1, 0
+        counters, state = ctypes.addressof(self._counters), ctypes.addressof(own)
+        while not self.finished:
+            _run_now(_work, *self._shared, counters, state, state + 16)
+            if self.finished or (worker and own[1] == self._count):
                 return
-            if self._counters[_FINISHED] < self._count:
-                time.sleep(5e-5)
+            awaited, naps = own[1], naps + 1 if own[1] == awaited else 1
+            time.sleep(min(naps * 2e-5, 2e-3))  # so that a busy machine gets its core back

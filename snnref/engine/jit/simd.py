@@ -12,9 +12,9 @@ import operator
 from typing import Any, Callable
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 16
 
@@ -23,6 +23,8 @@ Vector = Any
 Floats = Any
 Shorts = Any
 Words = Any
+
+intrinsic: Any = extending.intrinsic  # its stubs do not know that callers omit the context
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 FLOATS = ir.VectorType(ir.FloatType(), LANES)

@@ -7,10 +7,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from snnref.engine.jit import host
-from snnref.engine.jit.simd import I32, I64, call
+from snnref.engine.jit.simd import I32, I64, call, intrinsic
 
 _VOID, _BYTES = ir.VoidType(), ir.IntType(8).as_pointer()
 

@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-
-from snnref.engine.jit.compiler import Kernel, inline
-from snnref.engine.jit.program import Matrix
+from snnref.engine.jit.compiler import inline
 from snnref.engine.jit.simd import LANES, Floats, fma, load, offset, prefetch, splat, store
 
 #: The ``seed_row`` of a product that starts from zero.
@@ -47,7 +42,7 @@ def tile(
         store(c, 5 * c_row, c5)
 
 
-@Kernel
+@inline
 def dense(
     rows: int, depth: int, width: int, a: Floats, a_row: int, a_column: int, b: Floats, b_row: int,
     seed: Floats, seed_row: int, c: Floats, c_row: int,
@@ -65,13 +60,3 @@ def dense(
                 last = rows - r - 1
                 tile(tall, last, depth, a0, a_row, a_column, b0, b_row, seed0, seed_row, c0, c_row)
         r += 6 if tall else 5
-
-
-def multiply(
-    shape: tuple[int, int, int], a: Matrix, b: Matrix, c: Matrix, seed: Matrix | None = None,
-    transposed: bool = False,
-) -> np.ndarray:  # fmt: skip
-    """The call for c = seed + a·b, or aᵀ·b, where ``shape`` is (rows, depth, width)."""
-    steps = (1, a.stride) if transposed else (a.stride, 1)
-    start: tuple[Any, int] = (0, NO_SEED) if seed is None else (seed.start, seed.stride)
-    return dense(*shape, a.start, *steps, b.start, b.stride, *start, c.start, c.stride)

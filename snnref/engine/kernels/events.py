@@ -39,19 +39,22 @@ _DENSE_ROWS, _DENSE_DEPTH = 48, 512  # a band of a and a part of a panel fill ha
 _AHEAD = 4  # rows
 UNLISTED, BINARY, VALUES = range(3)
 
-_dense = dense.body
+
+def divisor(width: int) -> int:
+    """The widest panel that divides a row."""
+    return NARROW if width % WIDE else WIDE
 
 
 class Panels(NamedTuple):
-    """``count`` strips of ``width`` columns. ``first`` is one, and the next is ``rows`` on."""
+    """``number`` strips of columns. ``first`` is one, and the next starts ``rows`` rows on."""
 
     first: Matrix
     rows: int
-    count: int
+    number: int
 
     @property
     def words(self) -> tuple[Any, ...]:
-        return self.first.start, self.first.stride, self.rows * self.first.stride, self.count
+        return self.first.start, self.first.stride, self.rows * self.first.stride, self.number
 
     def only(self, index: Any) -> Panels:
         return Panels(self.first.at(index * self.rows), self.rows, 1)
@@ -175,7 +178,7 @@ def _product(
                 sums = (base, base_row, out, c_row)
                 if not sparse:
                     left, length = offset(a, r * a_row + first), min(chunk, depth - first)
-                    _dense(height, length, width, left, a_row, 1, part, width, *sums)
+                    dense(height, length, width, left, a_row, 1, part, width, *sums)
                 elif kind == BINARY:
                     gather(BINARY, spans, indices, values, rows, part, width, *sums)
                 else:
@@ -225,7 +228,7 @@ def _accumulate(
             for r in range(0, count, _DENSE_ROWS):
                 left, right = offset(a, r * a_row), offset(source, r * d_row)
                 length = min(_DENSE_ROWS, count - r)
-                _dense(depth, length, width, left, 1, a_row, right, d_row, out, width, out, width)
+                dense(depth, length, width, left, 1, a_row, right, d_row, out, width, out, width)
             continue
         for first in range(0, depth, chunk):
             part = offset(out, first * width)

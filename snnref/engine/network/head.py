@@ -56,7 +56,7 @@ class Head:
                 product(inputs, weights.only(p), self.y.at(first, p * weights.first.stride), True)
                 for first, inputs in self._rows
             ]
-            for p in range(weights.count)
+            for p in range(weights.number)
         ]
 
     def gradient(self, p: int, target: Matrix) -> list[np.ndarray]:

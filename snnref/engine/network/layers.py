@@ -13,6 +13,7 @@ import numpy as np
 
 from snnref.engine.cells import NOWHERE, SPECIALISE_FROM, Cells, parameter_table
 from snnref.engine.jit.program import Matrix, in_turn, padded
+from snnref.engine.jit.simd import LANES
 from snnref.engine.kernels import events, images
 from snnref.engine.kernels import switches as on
 from snnref.engine.kernels.copies import add_rows, clear
@@ -57,7 +58,7 @@ class Step:
     def sum_bias(self, block: Block, d: Matrix, rows: int) -> None:
         if self.layer.bias:
             gradient = self.weights.gradient(block.group)
-            p, width = np.arange(gradient.count), gradient.first.stride
+            p, width = np.arange(gradient.number), gradient.first.stride
             total = gradient.only(p).first.at(gradient.rows - 1)
             block.calls.append(add_rows(d.at(0, p * width), rows, width, total))
 
@@ -96,7 +97,7 @@ class ConvStep(Step):
     def forward(self, block: Block, x: Flow) -> Result:
         before, after, layer = self.before, self.after, self.layer
         frames, y = np.arange(x.steps * block.rows), block.flow(x.steps, after)
-        windows = self.scratch(after.pixels, self.columns + 16)
+        windows = self.scratch(after.pixels, self.columns + LANES)
         inputs = self.listed(windows, after.pixels, self.depth, x.binary)
 
         def each(call: np.ndarray) -> np.ndarray:
@@ -193,14 +194,14 @@ class SpikingStep(Step):
         def feed_back(d: Matrix, target: Matrix) -> list[np.ndarray]:
             return [product(Operand(d, rows, layout.depth), self.transposed, target, add=True)]
 
-        traces = ("v", "i")[: context.recording * (1 + self.layer.neuron.current)]
-        flows = [block.flow(steps, layout) for _ in traces]
-        block.calls += cells.forward(
-            x.matrix, spikes.matrix, *(flow.matrix for flow in flows),
-            static=static, feed=feed_forward if full else None,
-        )  # fmt: skip
-        for name, flow in zip(traces, flows):
-            block.record(self.index, name, flow, layout)
+        v = i = NOWHERE
+        if context.recording:
+            v, i = block.flow(steps, layout).matrix, block.flow(steps, layout).matrix
+        feed = feed_forward if full else None
+        block.calls += cells.forward(x.matrix, spikes.matrix, v, i, static, feed)
+        block.record(self.index, "v", Flow(v, steps), layout)
+        if self.mode & on.CURRENT:
+            block.record(self.index, "i", Flow(i, steps), layout)
         if full:  # the recurrent weights' gradient needs the spikes again
             spikes = spikes._replace(spare=room.matrix, events=self.events_of(block, spikes))
 

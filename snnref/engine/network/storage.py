@@ -9,7 +9,7 @@ import numpy as np
 
 from snnref.engine.jit import memory
 from snnref.engine.jit.program import padded
-from snnref.engine.kernels.events import NARROW, WIDE
+from snnref.engine.kernels.events import NARROW, WIDE, divisor
 from snnref.spec.network import Conv, Dense, MaxPool, Network, Shape
 from snnref.spec.trainer import SLOTS
 
@@ -102,8 +102,3 @@ def parameters(network: Network) -> dict[int, Parameter]:
         elif not isinstance(layer, MaxPool) and layer.neuron.recurrence == "self":
             found[index] = Parameter(np.arange(0), after.places, after.width, after.width)
     return found
-
-
-def divisor(width: int) -> int:
-    """The widest panel that divides a row."""
-    return NARROW if width % WIDE else WIDE

@@ -8,6 +8,7 @@ from typing import Any, Mapping
 
 import numpy as np
 
+from snnref.engine.jit import memory
 from snnref.engine.jit.program import ieee_arithmetic
 from snnref.engine.kernels import learning
 from snnref.engine.layer import require
@@ -64,7 +65,7 @@ class NumbaTrainer(Trainer):
         if isinstance(self.network.layers[0], Conv):
             x = x.transpose(0, 1, 3, 4, 2)
         ready = x.dtype in (np.float32, np.float16, np.uint8, np.bool_)
-        x = np.require(x, None if ready else self.numerics.dtype, "CA")
+        x = memory.plain(x if ready else x.astype(self.numerics.dtype))
         key = (x.shape[1], x.itemsize, purpose)
         plan = self._plans.pop(key, None)
         if plan is None:

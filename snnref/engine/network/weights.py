@@ -7,9 +7,9 @@ import numpy as np
 from snnref.engine.jit.program import Matrix, pieces
 from snnref.engine.kernels import learning
 from snnref.engine.kernels.copies import add_rows, clear, copy, transpose
-from snnref.engine.kernels.events import Panels
+from snnref.engine.kernels.events import Panels, divisor
 from snnref.engine.network.context import Context, panels
-from snnref.engine.network.storage import Parameter, divisor
+from snnref.engine.network.storage import Parameter
 from snnref.spec.trainer import SLOTS
 
 
