@@ -85,7 +85,7 @@ class CodeletTrainer(Trainer):
             for index, stage in enumerate(self._stages):
                 if isinstance(stage, NeuronStage):
                     stage.reseed(self.updates * len(self._stages) + index)
-        values = [stored(x, self.numerics)]
+        values = [x if x.dtype == bool else stored(x, self.numerics)]
         for stage, parameters in zip(self._stages, self._working_copies()):
             values.append(stage.forward(values[-1], parameters))
         return values
@@ -134,5 +134,6 @@ class CodeletTrainer(Trainer):
             shape = arrays["y"].shape
             given = {"x": np.broadcast_to(arrays["x"], shape), "d_spikes": arrays["d_y"]}
             arrays = {k: v.reshape(*shape[:2], -1) for k, v in {**given, **stage.traces()}.items()}
+        arrays["x"] = stored(arrays["x"], self.numerics)
         arrays.update({f"grad_{kind}": gradient for kind, gradient in gradients.items()})
         return {name: array.copy() for name, array in arrays.items() if array is not None}

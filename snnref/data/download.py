@@ -62,7 +62,7 @@ def _fetch(name: str, mirrors: Sequence[str], say: Callable[[str], object]) -> b
 
 def download_mnist(
     folder: str | os.PathLike[str],
-    mirrors: Sequence[str] = MIRRORS,
+    mirrors: Sequence[str],
     say: Callable[[str], object] = lambda line: None,
 ) -> None:
     """Fetch the files that the folder lacks. Nothing in it is ever replaced."""
@@ -70,6 +70,10 @@ def download_mnist(
         if not mirror.startswith(("https://", "http://")):
             raise UsageError(f"a mirror starts with https:// or http://, unlike {mirror!r}")
     paths = [Path(folder) / name for name in FILES]
+    for path in paths:  # an unpacked file may be another data set's, and would be read first
+        if not os.path.lexists(path) and os.path.lexists(path.with_suffix("")):
+            unpacked = path.with_suffix("")
+            raise UsageError(f"{unpacked} is in the way: move it away, or name another folder")
     for path in filter(os.path.lexists, paths):
         try:
             small = path.is_file() and path.stat().st_size <= MAX_BYTES

@@ -48,7 +48,7 @@ class Run:
         self.parameters: dict[str, np.ndarray] = {}
         self._save_seconds, self._saved_at = save_seconds, time.monotonic()
         self._quiet, self._say = say is None, say or (lambda line: None)
-        self._dtype = np.dtype(bool if recipe.sparsity else np.float32)
+        self._dtype = np.dtype(np.float32 if recipe.network.static else bool)
         self._stop = threading.Event()
         self._identity = recipe.described()
         if checkpoint:

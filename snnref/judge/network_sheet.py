@@ -1,0 +1,60 @@
+"""The score of one training step: what was compared, and what was wrong, in the order found."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from snnref.judge.arithmetic import Ball, Rounded
+from snnref.judge.compare import Scorer
+from snnref.judge.verdict import Coverage, Judgement, Violation
+
+
+class Sheet:
+    def __init__(self) -> None:
+        self.violations: list[Violation] = []
+        self.outputs: dict[str, Coverage] = {}
+
+    def expect(self, name: str, value: Any, allowed: Ball, arithmetic: Rounded) -> None:
+        """Hold an array against its bounds."""
+        value = np.atleast_1d(value)
+        c, r = (np.broadcast_to(array, value.shape) for array in (allowed.c, allowed.radius))
+        scorer = Scorer({name: value}, arithmetic.numerics, ())
+        scorer.value(name, tuple(slice(0, size) for size in value.shape), Ball(c, r))
+        coverage = scorer.coverage[name]
+        # A value too small for the format is as good as zero: the bound is not to blame.
+        vanishing = (c != 0) & (abs(c) < arithmetic.eta) & (10 * r > abs(c)) & (r < np.inf)
+        coverage.informative -= int(np.count_nonzero(vanishing))
+        coverage.blind -= int(np.count_nonzero(vanishing))
+        self.outputs[name] = coverage
+        for found in scorer.first.values():
+            place = f"element {list(found.index)} " if value.size > 1 else ""
+            detail = f"{place}is {found.value:.9g}; "
+            if found.low == found.high:
+                detail += f"it must be {found.low:.9g}"
+            else:
+                detail += f"the allowed interval is [{found.low:.9g}, {found.high:.9g}]"
+            self.violations.append(dataclasses.replace(found, detail=detail))
+
+    def adopt(self, prefix: str, judgement: Judgement, names: tuple[str, ...]) -> None:
+        """Take these outputs from the judgement of a layer of neurons."""
+        for name in names:
+            if name in judgement.outputs:
+                self.outputs[f"{prefix}{name}"] = judgement.outputs[name]
+        for found in judgement.violations:
+            if found.output in names:
+                detail = found.detail or str(found)[len(found.output) + 1 :]
+                renamed = dataclasses.replace(found, output=prefix + found.output, detail=detail)
+                self.violations.append(renamed)
+
+    def unjudged(self, name: str, elements: int) -> None:
+        """An array whose inputs had overflowed."""
+        self.outputs[name] = Coverage(elements=elements, overflowed=elements)
+
+    def breach(self, name: str, detail: str) -> None:
+        self.violations.append(Violation("contract", name, detail=detail))
+
+    def judgement(self) -> Judgement:
+        return Judgement(tuple(self.violations), self.outputs)
