@@ -83,6 +83,29 @@ def initial_parameters(network: Network, seed: int = 0) -> Arrays:
     return drawn
 
 
+def checked_batch(network: Network, x: Any) -> np.ndarray:
+    """x as [T, B, *input_shape], where T is 1 if static, in the dtype that it came in."""
+    given = real_array("x", x)
+    array, steps = (given[None], 1) if network.static else (given, network.steps)
+    sample = array.shape[2:]
+    flat = (math.prod(network.input_shape),)
+    if array.shape[:1] != (steps,) or sample not in (network.input_shape, flat) or not array.size:
+        wanted = ", ".join(map(str, [steps, "batch", *network.input_shape][network.static :]))
+        raise UsageError(f"x must have shape [{wanted}], not {list(given.shape)}")
+    return array.reshape(*array.shape[:2], *network.input_shape)
+
+
+def checked_labels(network: Network, labels: Any, batch: int) -> np.ndarray:
+    labels, classes = real_array("labels", labels), network.classes
+    if labels.shape != (batch,) or labels.dtype.kind not in "iu":
+        found = f"{labels.dtype} {list(labels.shape)}"
+        raise UsageError(f"labels must be {batch} whole numbers, not {found}")
+    if labels.min() < 0 or labels.max() >= classes:
+        found = f"{labels.min()} to {labels.max()}"
+        raise UsageError(f"labels must be from 0 to {classes - 1}, not from {found}")
+    return labels.astype(np.int64)
+
+
 class Trainer(abc.ABC):
     """Trains one network. A backend supplies the four abstract methods.
 
@@ -189,29 +212,11 @@ class Trainer(abc.ABC):
         self.loss_scale = float(arrays["loss_scale"]) if self.scaled else 1.0
 
     def _batch(self, x: Any) -> np.ndarray:
-        """x as [T, B, *input_shape], where T is 1 if static, in the dtype that it came in."""
-        network, given = self.network, real_array("x", x)
-        array, steps = (given[None], 1) if network.static else (given, network.steps)
-        sample = array.shape[2:]
-        flat = (math.prod(network.input_shape),)
-        if (
-            array.shape[:1] != (steps,)
-            or sample not in (network.input_shape, flat)
-            or not array.size
-        ):
-            wanted = ", ".join(map(str, [steps, "batch", *network.input_shape][network.static :]))
-            raise UsageError(f"x must have shape [{wanted}], not {list(given.shape)}")
-        return array.reshape(*array.shape[:2], *network.input_shape)
+        return checked_batch(self.network, x)
 
     def _advance(self, x: Any, labels: Any, layers: list[Arrays] | None) -> Step:
-        x, labels, classes = self._batch(x), real_array("labels", labels), self.network.classes
-        if labels.shape != x.shape[1:2] or labels.dtype.kind not in "iu":
-            found = f"{labels.dtype} {list(labels.shape)}"
-            raise UsageError(f"labels must be {x.shape[1]} whole numbers, not {found}")
-        if labels.min() < 0 or labels.max() >= classes:
-            found = f"{labels.min()} to {labels.max()}"
-            raise UsageError(f"labels must be from 0 to {classes - 1}, not from {found}")
-        step = self._step(x, labels.astype(np.int64), layers)
+        x = self._batch(x)
+        step = self._step(x, checked_labels(self.network, labels, x.shape[1]), layers)
         self.updates += step.applied
         if self.scaled:
             self._clean_steps = (self._clean_steps + 1) % GROWTH_STEPS if step.applied else 0
