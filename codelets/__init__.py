@@ -18,6 +18,7 @@ SOURCES = {
     "BackwardStep": "backward.cpp",
     "Product": "linear.cpp",
     "OuterProduct": "linear.cpp",
+    "Transpose": "linear.cpp",
     "SumRows": "linear.cpp",
 }
 

@@ -8,6 +8,7 @@
 #include <poplar/Vertex.hpp>
 
 #include <cmath>
+#include <type_traits>
 
 #define SNNREF_INLINE inline __attribute__((always_inline))
 
@@ -42,9 +43,11 @@ SNNREF_INLINE Floats where(Mask mask, Floats yes, Floats no) {
 SNNREF_INLINE Floats magnitude(Floats values) { return (Floats)((Mask)values & 0x7fffffff); }
 
 template <typename Function> SNNREF_INLINE Floats each(Floats values, Function function) {
+  Floats results = {};
+#pragma unroll
   for (unsigned k = 0; k < kWidth; ++k)
-    values[k] = function(values[k]);
-  return values;
+    results[k] = function(values[k]);
+  return results;
 }
 
 // The values that storing as T and loading again would give.
@@ -61,26 +64,23 @@ struct Group {
 
 // Lanes beyond `count` repeat the first, so that they raise no exception that it does not.
 template <typename T>
-__attribute__((noinline)) void gather(Floats &to, const T *from, unsigned count, unsigned stride) {
+__attribute__((noinline)) void loadPart(Floats &to, const T *from, unsigned count) {
   to = all(static_cast<float>(from[0]));
-  float *lane = reinterpret_cast<float *>(&to);
   for (unsigned k = 1; k < count; ++k)
-    lane[k] = static_cast<float>(from[k * stride]);
+    reinterpret_cast<float *>(&to)[k] = static_cast<float>(from[k]);
 }
 
 template <typename T>
-__attribute__((noinline)) void scatter(T *to, const Floats &from, unsigned count, unsigned stride) {
-  const float *lane = reinterpret_cast<const float *>(&from);
+__attribute__((noinline)) void storePart(T *to, const Floats &from, unsigned count) {
   for (unsigned k = 0; k < count; ++k)
-    to[k * stride] = static_cast<T>(lane[k]);
+    to[k] = static_cast<T>(reinterpret_cast<const float *>(&from)[k]);
 }
 
-template <typename Edge>
-SNNREF_INLINE Floats load(const Edge &edge, Group group, unsigned stride = 1) {
+template <typename Edge> SNNREF_INLINE Floats load(const Edge &edge, Group group) {
   const auto *from = &edge[group.first];
-  if (group.count < kWidth || stride != 1) {
+  if (group.count < kWidth) {
     Floats part;
-    gather(part, from, group.count, stride);
+    loadPart(part, from, group.count);
     return part;
   }
   Floats whole = {};
@@ -89,18 +89,15 @@ SNNREF_INLINE Floats load(const Edge &edge, Group group, unsigned stride = 1) {
   return whole;
 }
 
-template <typename T> SNNREF_INLINE void store(T *to, Floats values, unsigned count, unsigned stride) {
-  if (count < kWidth || stride != 1) {
+template <typename Edge> SNNREF_INLINE void store(Edge &edge, Group group, Floats values) {
+  auto *to = &edge[group.first];
+  if (group.count < kWidth) {
     const Floats part = values;
-    return scatter(to, part, count, stride);
+    return storePart(to, part, group.count);
   }
+#pragma unroll
   for (unsigned k = 0; k < kWidth; ++k)
-    to[k] = static_cast<T>(values[k]);
-}
-
-template <typename Edge>
-SNNREF_INLINE void store(Edge &edge, Group group, Floats values, unsigned stride = 1) {
-  store(&edge[group.first], values, group.count, stride);
+    to[k] = static_cast<typename std::remove_pointer<decltype(to)>::type>(values[k]);
 }
 
 // One worker's part of a row of `length` elements, as a range of groups.

@@ -3,45 +3,66 @@
 
 namespace snnref {
 
-// Deals out the groups of each of `rows` rows of floats to the workers in turn.
-template <typename Function>
-SNNREF_INLINE void deal(unsigned rows, unsigned width, unsigned worker, Function function) {
+// A matrix that is read one element at a time: a[m, k] is data[m * down + k * across].
+template <typename T> struct Strided {
+  const T *data;
+  unsigned down, across;
+};
+
+constexpr unsigned kBand = 4; // the rows of a product that share each load
+
+// Hands `finish` one group of each of rows [top, top + rows) of a @ b.
+template <typename T, typename Finish>
+SNNREF_INLINE void multiplyBand(Strided<T> a, const T *b, unsigned depth, unsigned width,
+                                unsigned top, unsigned rows, Group group, Finish finish) {
+  Floats sums[kBand] = {};
+  for (unsigned k = 0; k < depth; ++k) {
+    const Floats row = load(b, group.shifted(k * width));
+#pragma unroll
+    for (unsigned m = 0; m < kBand; ++m)
+      if (m < rows)
+        sums[m] += static_cast<float>(a.data[(top + m) * a.down + k * a.across]) * row;
+  }
+#pragma unroll
+  for (unsigned m = 0; m < kBand; ++m)
+    if (m < rows)
+      finish(group.shifted((top + m) * width), sums[m]);
+}
+
+// a @ b is [height, width]. The workers take its bands in turn.
+template <typename T, typename Finish>
+SNNREF_INLINE void multiply(Strided<T> a, const T *b, unsigned height, unsigned depth,
+                            unsigned width, unsigned worker, Finish finish) {
   constexpr unsigned workers = poplar::MultiVertex::numWorkers();
-  unsigned turn = 0;
-  for (unsigned first = 0; first < width; first += kWidth)
-    for (unsigned row = 0; row < rows; ++row) {
-      if (turn == worker)
-        function(row, Group{first, width - first < kWidth ? width - first : kWidth});
-      turn = turn + 1 == workers ? 0 : turn + 1;
+  const unsigned bands = (height + kBand - 1) / kBand;
+  unsigned band = worker;
+  for (unsigned first = 0; first < width; first += kWidth, band -= bands)
+    for (; band < bands; band += workers) {
+      const unsigned top = band * kBand, rows = height - top, count = width - first;
+      if (rows >= kBand && count >= kWidth) // constant sizes keep the sums in registers
+        multiplyBand(a, b, depth, width, top, kBand, {first, kWidth}, finish);
+      else
+        multiplyBand(a, b, depth, width, top, rows, {first, count < kWidth ? count : kWidth},
+                     finish);
     }
 }
 
-// out[b, n] = the sum over k of in[b, k] * weights[k, n], skipping the zeros of `in`.
+// out = in @ weights
 template <typename T> class Product : public poplar::MultiVertex {
 public:
   Read<T> in;         // [batch, depth]
-  Read<T> weights;    // [depth, width], or [width, depth] if transposed
+  Read<T> weights;    // [depth, width]
   Written<float> out; // [batch, width]
   unsigned batch, depth, width;
-  bool transposed;
 
   bool compute(unsigned worker) {
-    const unsigned along = transposed ? 1 : width, across = transposed ? depth : 1;
-    deal(batch, width, worker, [&](unsigned b, Group group) {
-      const T *sample = &in[b * depth], *weight = &weights[group.first * across];
-      Floats total = {};
-      for (unsigned k = 0, terms = depth; k < terms; ++k) {
-        const float factor = static_cast<float>(sample[k]);
-        if (factor != 0)
-          total += factor * load(weight, {k * along, group.count}, across);
-      }
-      store(out, group.shifted(b * width), total);
-    });
+    multiply<T>({&in[0], depth, 1}, &weights[0], batch, depth, width, worker,
+                [&](Group group, Floats sum) { store(out, group, sum); });
     return true;
   }
 };
 
-// total[n, k] += the sum over b of left[b, n] * right[b, k], skipping the zeros of `right`.
+// total += transpose(left) @ right
 template <typename T> class OuterProduct : public poplar::MultiVertex {
 public:
   Read<T> left;         // [batch, height]
@@ -50,20 +71,24 @@ public:
   unsigned batch, height, width;
 
   bool compute(unsigned worker) {
-    deal(width, height, worker, [&](unsigned k, Group group) {
-      Floats sum = {};
-      bool any = false;
-      for (unsigned b = 0; b < batch; ++b) {
-        const float factor = static_cast<float>(right[b * width + k]);
-        if (factor != 0) {
-          sum += factor * load(left, group.shifted(b * height));
-          any = true;
-        }
-      }
-      const Group column = {group.first * width + k, group.count};
-      if (any)
-        store(total, column, load(total, column, width) + sum, width);
-    });
+    multiply<T>({&left[0], 1, height}, &right[0], height, batch, width, worker,
+                [&](Group group, Floats sum) { store(total, group, load(total, group) + sum); });
+    return true;
+  }
+};
+
+// Done on the tile, because exchange is slow at moving single elements.
+template <typename T> class Transpose : public poplar::MultiVertex {
+public:
+  Read<T> in;     // [height, width]
+  Written<T> out; // [width, height]
+  unsigned height, width;
+
+  bool compute(unsigned worker) {
+    for (const Group group : Share(height, worker))
+      for (unsigned column = 0; column < width; ++column)
+        for (unsigned row = group.first; row < group.first + group.count; ++row)
+          out[column * height + row] = in[row * width + column];
     return true;
   }
 };
@@ -96,6 +121,8 @@ template class Product<float>;
 template class Product<half>;
 template class OuterProduct<float>;
 template class OuterProduct<half>;
+template class Transpose<float>;
+template class Transpose<half>;
 template class SumRows<float>;
 template class SumRows<half>;
 

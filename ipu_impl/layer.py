@@ -142,7 +142,9 @@ class Layer:
             "Forward",
             ["x", *traces, "published"],
             clock=self._add_clock(program),
-            feedback=self._feedback(self._recurrence.multiply(product, published, forward=True)),
+            feedback=self._feedback(
+                self._recurrence.multiply(program, product, published, forward=True)
+            ),
         )
         program.add(step)
         program.add(ipu.Repeat(self._steps, ipu.Sequence(ipu.Execute(product), step)))
@@ -190,7 +192,7 @@ class Layer:
             "Backward",
             [*edges, "published", "last_spikes", "carry"],
             clock=self._add_clock(program),
-            feedback=self._feedback(matrix.multiply(product, published, forward=False)),
+            feedback=self._feedback(matrix.multiply(program, product, published, forward=False)),
             **fields,
         )
         program.add(ipu.Repeat(self._steps, ipu.Sequence(step, ipu.Execute(product))))

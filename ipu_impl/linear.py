@@ -101,8 +101,27 @@ class Recurrence:
         skip = copy * grid.rows * grid.columns
         return stored.regions(skip + grid.begins[at], skip + grid.ends[at])
 
-    def multiply(self, step: ipu.ComputeSet, vectors: ipu.Tensor, forward: bool) -> ipu.Tensor:
-        """Partials, [parts, B·N], of ``vectors @ matrix.T``, or going back of ``@ matrix``."""
+    def _transposed(self, start: ipu.Sequence) -> ipu.Tensor:
+        """A copy of the matrix in which each block is transposed where it lies."""
+        graph, first = self._graph, self._g == 0
+        copy = graph.add_variable(self._dtype, self._stored.shape, "transposed")
+        graph.set_tile_mapping(self._weights.blocks(copy), self._tiles[first])
+        step = graph.add_compute_set("transpose")
+        height, width = self._targets[first], self._sources[first]
+        blocks = {"in": self._weights.blocks(self._stored), "out": self._weights.blocks(copy)}
+        fields = {**blocks, "height": height, "width": width}
+        name, cycles = f"snnref::Transpose<{self._dtype}>", height * width * _INSTRUCTIONS
+        graph.add_vertices(step, name, self._tiles[first], fields, cycles)
+        start.add(ipu.Execute(step))
+        return copy
+
+    def multiply(
+        self, start: ipu.Sequence, step: ipu.ComputeSet, vectors: ipu.Tensor, forward: bool
+    ) -> ipu.Tensor:
+        """Partials, [parts, B·N], of ``vectors @ matrix.T``, or going back of ``@ matrix``.
+
+        ``start`` runs once, before any ``step``.
+        """
         graph, grid = self._graph, self._vectors
         inner, outer = (self._q, self._p) if forward else (self._p, self._q)
         partials = graph.add_variable("float", (len(grid.widths), vectors.size), "partials")
@@ -110,12 +129,11 @@ class Recurrence:
         graph.set_tile_mapping(out, self._tiles)
         fields = {
             "in": self._slices(grid.in_block_order(vectors), inner),
-            "weights": self._blocks(self._stored),
+            "weights": self._blocks(self._transposed(start) if forward else self._stored),
             "out": out,
             "batch": self._samples,
             "depth": grid.widths[inner],
             "width": grid.widths[outer],
-            "transposed": forward,
         }
         name = f"snnref::Product<{self._dtype}>"
         graph.add_vertices(step, name, self._tiles, fields, self._cycles)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import dataclasses
-import functools
 import importlib
 import threading
 import zlib
@@ -153,6 +152,7 @@ class Runner:
         options = options or Options()
         built = build(call, target, folder)
         self.call = call
+        self.bytes = sum(v.size * (2 if v.type == "half" else 4) for v in built.graph.variables)
         numerics = options.numerics(call.dtype)
         self.engine = start(built.graph, built.program, numerics, options, shared=True)
         self._lock = threading.Lock()
@@ -168,5 +168,20 @@ class Runner:
             return {name: self.engine.read(name) for name in self.call.outputs}
 
 
-#: A runner from a cache of the 32 latest. An engine's memory is about that of its arrays.
-runner = functools.lru_cache(maxsize=32)(Runner)
+_MOST_RUNNERS, _MOST_BYTES = 128, 3 << 30
+_runners: dict[tuple[Call, Options], Runner] = {}  # the least recently used first
+_runners_lock = threading.Lock()
+
+
+def runner(call: Call, options: Options) -> Runner:
+    """A runner from a cache of those used last, which is bounded in number and in memory."""
+    with _runners_lock:
+        found = _runners.pop((call, options), None)
+        if found is None:
+            found = Runner(call, options)
+            while len(_runners) >= _MOST_RUNNERS or (
+                _runners and found.bytes + sum(r.bytes for r in _runners.values()) > _MOST_BYTES
+            ):
+                del _runners[next(iter(_runners))]
+        _runners[call, options] = found
+        return found

@@ -29,6 +29,7 @@ class SpikingNeuron(nn.Module):
     #: When a delayed reset to zero happens. snnTorch's classes differ.
     _ZERO_AT: ClassVar[str] = "after_input"
 
+    init_hidden: bool
     alpha: Tensor
     beta: Tensor
     threshold: Tensor

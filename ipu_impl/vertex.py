@@ -21,6 +21,7 @@ Arrays = Mapping[str, np.ndarray]
 
 #: Each trace, and the name of its value before the first step.
 _START = {"spikes": "spikes0", "v": "v0", "i": "i0"}
+_STORAGE = {"float": "fp32", "half": "fp16"}
 
 
 def vertex_backend(
@@ -49,7 +50,8 @@ def vertex_backend(
         flags: compiler flags.
         place: ``"emulator"``, ``"ipumodel"`` or ``"ipu"``.
     """
-    source, words = Path(os.path.abspath(path)), tuple(flags)
+    source = Path(os.path.abspath(path))
+    words = tuple(flags.split() if isinstance(flags, str) else flags)
     running.Options(place)
     classes = [(vertex, dict(fields)), *([(backward[0], dict(backward[1]))] if backward else [])]
 
@@ -69,8 +71,8 @@ def vertex_backend(
         running.floating_point(numerics)
         half = numerics.storage == "fp16"
         stages = wire("half" if half else "float")
-        stored = next(stages[0].fields[f].type for f, r in stages[0].reads.items() if r == "x")
-        if stored != ("half" if half else "float"):
+        stored = _input_type(stages[0])
+        if _STORAGE[stored] != numerics.storage:
             raise Unsupported(f"{stages[0].name} takes {stored}, not {numerics.storage}")
         given = {name: np.asarray(value) for name, value in inputs.items() if value is not None}
         options = running.Options.to_judge(place, numerics, given["x"])
@@ -98,8 +100,16 @@ def vertex_backend(
         where=lambda: f"{source.name} on {running.where(place)}",
         neuron=neuron,
         profiles=running.own_profiles(place),
+        numerics=("fp32", "fp16") if "{type}" in vertex else (_STORAGE[_input_type(wirings[0])],),
         scalars=scalars,
     )(run)
+
+
+def _input_type(wiring: Wiring) -> str:
+    field = next(field for field, role in wiring.reads.items() if role == "x")
+    if wiring.fields[field].type not in _STORAGE:
+        raise UsageError(f"{wiring.name}.{field} holds x, so it must be float or half")
+    return wiring.fields[field].type
 
 
 def _arguments(wirings: list[Wiring], stepwise: bool) -> list[str]:

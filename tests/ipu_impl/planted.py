@@ -40,10 +40,13 @@ FAULTS = {
     ),
     "batch sum drops a sample": Fault("linear.cpp", "r = 0; r < rows", "r = rows > 1; r < rows"),
     "product drops its last term": Fault(
-        "linear.cpp", "terms = depth;", "terms = depth - 1;", "paper.rlif_full"
+        "linear.cpp",
+        "batch, depth, width, worker",
+        "batch, depth - 1, width, worker",
+        "paper.rlif_full",
     ),
     "weight gradient keeps one step": Fault(
-        "linear.cpp", "load(total, column, width) + sum", "sum", "paper.rlif_full"
+        "linear.cpp", "load(total, group) + sum", "sum", "paper.rlif_full"
     ),
 }
 

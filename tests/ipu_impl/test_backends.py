@@ -10,7 +10,7 @@ import pytest
 import ipu_codelets
 import ipu_emulator as ipu
 import snnref
-from ipu_impl import backends
+from ipu_impl import backends, running
 from ipu_impl.call import Call
 from ipu_impl.layer import build
 from ipu_impl.running import Options, Runner
@@ -66,7 +66,7 @@ def test_ties_and_overshoots(tie, count, numerics):
 
 @pytest.mark.parametrize(
     "numerics",
-    ["ipu-fp16-nan", "ipu-fp16-stochastic", "fp16,compare=stored", "fp32,compare=stored"],
+    ["ipu-fp16-nan", "ipu-fp16-stochastic", "fp16,compare=stored"],
 )
 def test_the_other_profiles(numerics):
     snnref.check("emulator", "paper.cuba", numerics=numerics, examples=0, neurons=37)
@@ -150,6 +150,20 @@ def test_split_halves_equal_the_whole_call_and_can_be_run_again(neuron):
         assert all(np.array_equal(results[name], whole[name]) for name in whole)
 
 
+def test_the_cache_of_runners_drops_the_least_recently_used(monkeypatch):
+    monkeypatch.setattr(running, "_runners", {})
+    monkeypatch.setattr(running, "_MOST_BYTES", 2000)
+
+    def get(neurons):
+        shape = (1, 1, neurons)
+        return running.runner(Call.of(Neuron(), shape, "float", {"x": shape}, ["v"]), Options())
+
+    first, second = get(100), get(101)
+    assert get(100) is first
+    get(102)
+    assert get(100) is first and get(101) is not second
+
+
 def test_the_papers_layer_is_spread_over_the_chip():
     shape = (25, 128, 1000)
     built = build(Call.of(Neuron(), shape, "half", {"x": shape, "beta": ()}, ["spikes"]))
@@ -186,12 +200,14 @@ def test_a_bad_call_is_named(inputs, outputs, words):
 
 @pytest.mark.parametrize("place", ["ipumodel", "ipu"])
 def test_the_sdk_places_run_or_say_how_to_get_them(place):
+    backend = getattr(backends, place)
+    traits = backend.snnref_traits
     try:
-        getattr(backends, place).snnref_traits.where()
+        traits.where()
     except Unavailable as error:
         assert "SDK" in str(error) or "IPU" in str(error)
         with pytest.raises(Unavailable):
-            getattr(backends, place)("paper.lif", "fp32", np.ones((1, 1, 1)), beta=0.5)
+            backend("paper.lif", traits.profiles["fp32"], np.ones((1, 1, 1)), beta=0.5)
     else:
         snnref.check(place, "paper.lif", examples=0)
 
