@@ -36,7 +36,16 @@ enum Surrogate : unsigned {
   kExponential,
 };
 
-enum Parameter : unsigned { kBeta, kThreshold, kAlpha, kGain, kBias, kVReset, kRecurrent, kParameters };
+enum Parameter : unsigned {
+  kBeta,
+  kThreshold,
+  kAlpha,
+  kGain,
+  kBias,
+  kVReset,
+  kRecurrent,
+  kParameters,
+};
 
 // What one step leaves for the next.
 struct State {

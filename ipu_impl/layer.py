@@ -138,13 +138,12 @@ class Layer:
 
         program, product = ipu.Sequence(), self.graph.add_compute_set("forward product")
         published = self._add_rows("published", 1, call.dtype)
+        partials = self._recurrence.multiply(program, product, published, forward=True)
         step = self._add_neurons(
             "Forward",
             ["x", *traces, "published"],
             clock=self._add_clock(program),
-            feedback=self._feedback(
-                self._recurrence.multiply(program, product, published, forward=True)
-            ),
+            feedback=self._feedback(partials),
         )
         program.add(step)
         program.add(ipu.Repeat(self._steps, ipu.Sequence(ipu.Execute(product), step)))

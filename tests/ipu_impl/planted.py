@@ -40,10 +40,7 @@ FAULTS = {
     ),
     "batch sum drops a sample": Fault("linear.cpp", "r = 0; r < rows", "r = rows > 1; r < rows"),
     "product drops its last term": Fault(
-        "linear.cpp",
-        "batch, depth, width, worker",
-        "batch, depth - 1, width, worker",
-        "paper.rlif_full",
+        "linear.cpp", "k < depth; ++k", "k + 1 < depth; ++k", "paper.rlif_full"
     ),
     "weight gradient keeps one step": Fault(
         "linear.cpp", "load(total, group) + sum", "sum", "paper.rlif_full"

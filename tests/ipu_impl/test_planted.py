@@ -5,8 +5,7 @@ from tests.ipu_impl.planted import FAULTS, planted_backend
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_a_planted_fault_is_caught(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("snnref.cases.shrink.ATTEMPTS", 2)  # shrinking has tests of its own
+def test_a_planted_fault_is_caught(name, tmp_path):
     numerics = ["fp32", "fp16"][list(FAULTS).index(name) % 2]
     backend = planted_backend(name, tmp_path)
     with pytest.raises(AssertionError) as caught:
