@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from snnref.conformance.result import CheckFailed, Result
     from snnref.conformance.run import check
     from snnref.judge import Judgement, judge_trace
+    from snnref.judge.network import judge_step
     from snnref.oracle import simulate
+    from snnref.sparse import Sparsity, check_sparse, sparse_trainer
     from snnref.spec import Neuron, Numerics, Unavailable, Unsupported, UsageError, backend, preset
 
 __all__ = [
@@ -23,15 +25,19 @@ __all__ = [
     "Neuron",
     "Numerics",
     "Result",
+    "Sparsity",
     "Unavailable",
     "Unsupported",
     "UsageError",
     "backend",
     "check",
+    "check_sparse",
     "from_torch",
+    "judge_step",
     "judge_trace",
     "preset",
     "simulate",
+    "sparse_trainer",
     "strategies",
 ]
 
@@ -39,10 +45,14 @@ _HOMES = {
     "CheckFailed": "snnref.conformance.result",
     "Judgement": "snnref.judge",
     "Result": "snnref.conformance.result",
+    "Sparsity": "snnref.sparse",
     "check": "snnref.conformance.run",
+    "check_sparse": "snnref.sparse",
     "from_torch": "snnref.adapters.pytorch",
+    "judge_step": "snnref.judge.network",
     "judge_trace": "snnref.judge",
     "simulate": "snnref.oracle",
+    "sparse_trainer": "snnref.sparse",
 }
 
 

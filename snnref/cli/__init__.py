@@ -5,8 +5,11 @@ from __future__ import annotations
 import argparse
 import importlib
 import importlib.metadata
+import os
 import sys
 from typing import Sequence
+
+import platformdirs
 
 from snnref.spec import UsageError
 
@@ -38,6 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"snnref.cli.{name}")
             module.configure(command)
     options = parser.parse_args(arguments)
+    # Hypothesis would otherwise leave a folder of its own wherever the command is run.
+    notes = os.path.join(platformdirs.user_cache_dir("snnref"), "hypothesis")
+    os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", notes)
     try:
         return module.run(options)
     except UsageError as error:

@@ -43,7 +43,7 @@ def sentences(
         if diagnosis.backward == "absent":
             lines.append(f"without gradients, the trace cannot tell {', '.join(BACKWARD_FIELDS)}")
         known = [name for name, neuron in PRESETS.items() if _among(neuron, diagnosis)]
-        if known:
+        if known and not diagnosis.constant:
             lines.append(f"presets that fit: {', '.join(known)}")
     if diagnosis.partial:
         lines.append("only the first samples, neurons and steps of this large trace were tried")

@@ -21,6 +21,7 @@ _ALIASES = {"t": "step", "time": "step", "b": "sample", "batch": "sample", "n": 
 _ALIASES.update({"spike": "spikes", "z": "spikes"})
 _MATRIX_COLUMN = re.compile(r"((?:grad_)?recurrent)_(\d{1,6})")
 _KNOWN = (*AXES, *names.INPUTS, *names.OUTPUTS)
+_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 _WORDS = {"true": 1.0, "false": 0.0}
 
 
@@ -67,6 +68,10 @@ def _column_name(cell: str) -> str:
     return _ALIASES.get(name, name)
 
 
+def _is_known(name: str) -> bool:
+    return name in _KNOWN or bool(_MATRIX_COLUMN.fullmatch(name))
+
+
 def _split(lines: list[str], separator: str) -> Iterator[list[str]]:
     if separator == " ":
         return (line.replace('"', " ").split() for line in lines)
@@ -80,8 +85,6 @@ class _Table:
         self.lines: list[int] = []
         self.cells: dict[str, dict[int, str]] = {name: {} for name in header if name}
         for name in self.cells:
-            if name not in _KNOWN and not _MATRIX_COLUMN.fullmatch(name):
-                raise names.unknown("column", name, _KNOWN)
             if header.count(name) > 1:
                 raise ValueError(f"it has two columns named {name}")
         for number, row in enumerate(_split(lines[start + 1 :], separator), start + 2):
@@ -101,6 +104,10 @@ class _Table:
             self.lines.append(number)
         if not self.lines:
             raise ValueError("it has a header, but no rows")
+        for name in [name for name in self.cells if not _is_known(name)]:
+            # Remarks are harmless, but numbers under a misspelt name would go unjudged.
+            if any(_NUMBER.fullmatch(cell) for cell in self.cells.pop(name).values()):
+                raise names.unknown("column", name, _KNOWN)
 
     @staticmethod
     def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
@@ -110,7 +117,7 @@ class _Table:
                 header = [
                     _column_name(cell) for cell in next(_split([line.lstrip("#% ")], separator), [])
                 ]
-                known = [n for n in header if n in _KNOWN or _MATRIX_COLUMN.fullmatch(n)]
+                known = [n for n in header if _is_known(n)]
                 if set(known) - set(AXES) and 2 * len(known) > len([n for n in header if n]):
                     return number, separator, header
         raise ValueError(
@@ -182,7 +189,7 @@ class _Table:
             if clash.any():
                 line = self.lines[rows[clash.argmax()]]
                 raise ValueError(f"line {line}: {name} differs between the rows of one neuron")
-            if len(values) == 1 and rank == 1 and not column:
+            if len(values) == 1 < array.size and rank == 1 and not column:
                 array = array[0]  # written once: one value for the whole layer
             elif len(set(zip(*(part.tolist() for part in index)))) != array.size:
                 raise ValueError(f"{name} has no value for some neurons")

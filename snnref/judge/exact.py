@@ -35,6 +35,7 @@ class Exact(Rounded):
 
     def __init__(self, numerics: Numerics) -> None:
         super().__init__(numerics)
+        self.flush = False  # nothing that is certified is subnormal
         formats = numerics.format, FORMATS[numerics.accumulator], FORMATS["fp32"]
         # At most fp32's precision, so that the judge's own fp64 products are exact too.
         self.span = 2.0 ** min(form.precision for form in formats)

@@ -53,6 +53,8 @@ class SuiteSession:
         self.outcomes: set[str] = set()
 
     def parametrize(self, metafunc: Any) -> None:
+        if "target" not in metafunc.fixturenames:
+            return
         if "name" not in metafunc.fixturenames:
             metafunc.parametrize("target", self.targets, ids=[t.id for t in self.targets])
             return

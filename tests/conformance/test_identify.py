@@ -28,10 +28,11 @@ def trace_of(neuron, case="ordinary", numerics=FP32, **used):
     given = ["x", "beta", "alpha", "threshold", "recurrent", "d_spikes"]
     inputs = hard_case(Setup.of(neuron, numerics, given), case).inputs
     outputs = snnref.simulate(neuron, **{**inputs, **{k: f(inputs) for k, f in used.items()}})
-    kept = (*names.TRACES, "grad_x")
+    kept = (*names.TRACES, "grad_x", *([] if used else ["grad_threshold"]))
     return {**inputs, **{k: v.astype(numerics.dtype) for k, v in outputs.items() if k in kept}}
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name, field, value", CHANGES)
 def test_every_single_change_is_named(name, field, value):
     truth = snnref.preset(name, **{field: value})

@@ -129,6 +129,7 @@ SAVED_AS = {
     "titled": ("Puce n° 3, x et v,,\n,,,,,\n" + CSV.upper().replace("\n", "\n,,,,,\n\n")).encode(
         "cp1252"
     ),
+    "remarks": "\n".join([f"{HEADER},remark", *(f"{row},run 2" for row in ROWS)]).encode(),
     "rows reversed": "\n".join([HEADER, *ROWS[::-1]]).encode(),
     "no step column": "\n".join(line.partition(",")[2] for line in [HEADER, *ROWS]).encode(),
     "beta once": CSV.replace(",0.9,", ",,").replace(",,", ",0.9,", 1).encode(),

@@ -7,6 +7,7 @@ from tests.judge import faults, harness, kernel
 pytestmark = pytest.mark.parametrize("storage", ["fp32", "fp16"])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", faults.FAULTS)
 def test_a_seeded_fault_fails(name, storage):
     result = harness.at_default_settings(*harness.faulty(name, storage))
@@ -14,6 +15,7 @@ def test_a_seeded_fault_fails(name, storage):
     assert result.failure.violation.rule != "contract", "the fault must not be a mere crash"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("style", kernel.LEGAL)
 def test_a_legal_variant_passes(style, storage):
     for subject, setup, cases in harness.legal_runs(style, storage, rounds=4, examples=4):
