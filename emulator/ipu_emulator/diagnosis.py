@@ -21,8 +21,8 @@ _PROBLEMS = (
     ("crash", "the worker process ended with {text}"),
     ("out-of-bounds", "out-of-bounds {noun} of {element}{outside}"),
     ("write-to-input", "writes {element}, but {name} is {what}, which is read-only"),
-    ("unwritten-read", "reads {element} of {what} before it is written (uninitialised)"),
-    ("unwritten-output", "leaves {element} of {what} unwritten; use InOut for a partial update"),
+    ("unwritten-read", "reads {element} before it is written: it is {what}, and uninitialised"),
+    ("unwritten-output", "leaves Output {element} unwritten; use InOut for a partial update"),
     ("race", _RACE + "also writes"),
     ("race", _RACE + "reads"),
     ("race", _RACE + "writes"),
@@ -89,7 +89,9 @@ def _place(report: dict[str, Any], group: Group, fields: list[Field]) -> _Place:
             field.name, index, "a table of rows", f": it has {report['extent'] // size} row(s)"
         )
     place = _Place(field.name, index, _EDGES[field.direction], f", outside the field's {count}")
-    place.declared = f", and {field.name} is declared with {field.alignment}"
+    place.declared = (
+        f", but lies {report['offset']} bytes into a field whose alignment is {field.alignment}"
+    )
     if report["row"] >= 0:
         place.index, place.outside = (report["row"], index or 0), f", outside the row's {count}"
     return place

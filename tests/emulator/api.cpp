@@ -168,7 +168,7 @@ public:
     float (*const volatile key)(Pair) = keyOf;
     float low, high;
     std::tie(low, high) = std::minmax({key(second), 9.0f});
-    *y = low + factorial(x.size()) + calls++ + std::exp(half(0)) + std::min(x.size(), sizeof(char));
+    *y = low + factorial(x.size()) + calls++ + std::pow(std::exp(half(0)), 2) + std::min(x.size(), sizeof(char));
   }
 };
 

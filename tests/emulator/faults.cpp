@@ -257,6 +257,44 @@ template <bool Bad> struct FromLane : One {
   }
 };
 
+template <bool Bad> struct OneLane : Map<Vertex, float, 8> {
+  void compute() {
+    copy();
+    y[2] = reinterpret_cast<const float2 *>(&x[2 - Bad])[0][0]; // OneLane
+  }
+};
+
+template <bool Bad> struct LaneIndex : One {
+  void compute() {
+    copy();
+    const float2 zeros = {};
+    y[0] += zeros[n / 12 + Bad]; // LaneIndex
+  }
+};
+
+template <bool Bad> struct InnerIndex : One {
+  void compute() {
+    copy();
+    float grid[2][3] = {};
+    y[0] += grid[0][n / 6 + Bad]; // InnerIndex
+  }
+};
+
+template <bool Bad> struct TablePointer : One {
+  void compute() {
+    copy();
+    y[0] += std::begin(table)[2 + Bad]; // TablePointer
+  }
+};
+
+template <bool Bad> struct Wrapped : One {
+  void compute() {
+    const float *shifted = &x[!Bad];
+    for (unsigned i = 0; i < n; ++i)
+      y[i] = shifted[i - 1]; // Wrapped
+  }
+};
+
 template <bool Bad> struct NoValue : One {
   float factor = 1;
   void compute() {

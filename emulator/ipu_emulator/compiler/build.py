@@ -28,7 +28,7 @@ _FRONT_END = [
     *("-ffp-contract=off", "-fno-math-errno", "-fmax-type-align=8", "-fno-finite-loops"),
     # Nothing that needs a runtime library.
     *("-fno-threadsafe-statics", "-fno-c++-static-destructors"),
-    *("-fno-stack-protector", "-fno-sanitize=all"),
+    *("-fno-stack-protector", "-fno-sanitize=all", "-fcomplex-arithmetic=improved"),
     *("-fno-color-diagnostics", "-ferror-limit=8", "-w", "-Wno-c++11-narrowing"),
 ]
 _POINTER_CAST = "cast from pointer to smaller type"  # legal with the IPU's 32-bit pointers
@@ -176,6 +176,17 @@ def _front_end(
         raise _diagnose(said, codelets.path, names)
 
 
+def _wrap_indices(module: Module, everywhere: bool) -> None:
+    """Addresses are 32 bits on the IPU, so ``p[i - 1]`` with an unsigned zero is ``p[-1]``.
+
+    Unchecked code gets this only where an index is a difference, as it can hinder vectorising.
+    """
+    operand = "" if everywhere else "%(?:sub|dec)"
+    widening = re.compile(rf"(  %idx(?:prom|\.ext)\d* = )zext(?= i32 {operand})")
+    for function in module.functions.values():
+        function.body = widening.sub(r"\1sext", "\n".join(function.body)).split("\n")
+
+
 def build(
     codelets: Codelets, source: bytes, names: Sequence[str], mode: Mode, scratch: Path
 ) -> Library:
@@ -191,6 +202,7 @@ def build(
     externals.link(module)
     own = (line for name, line in module.globals.items() if not is_external(line))
     stateful = any(found and found[1] == "global" for found in map(frames.GLOBAL.match, own))
+    _wrap_indices(module, mode.checks)
     instrumenter = Instrumenter(module, libraries)
     if mode.checks:
         instrumenter.run()

@@ -55,11 +55,7 @@ def link(module: Module) -> None:
     for name in [*module.declarations, *outside]:
         stops = name in _STOPS or "verbose_abort" in name
         if name in _REPLACED or stops:
-            line = module.declarations.pop(name)
-            new = _REPLACED.get(name, "__ipu_abort")
-            module.declarations[new] = line.replace(f"@{name}(", f"@{new}(")
-            for function in module.functions.values():
-                function.body = [old.replace(f"@{name}(", f"@{new}(") for old in function.body]
+            module.redirect(name, _REPLACED.get(name, "__ipu_abort"))
         elif name not in _LIBRARY and not name.startswith(("llvm.", "__ipu_")):
             problem = (
                 "a codelet cannot allocate memory: a tile has no heap"

@@ -171,15 +171,24 @@ class Frame:
         return local in self.locals and local not in self.moved
 
     def subscripts(self, pointer: str) -> Iterator[tuple[str, int, str]]:
-        """The index, extent and name of a member or global array that ``pointer`` indexes."""
+        """The index, extent and name of an array that has no slot to itself, if ``pointer`` is
+        an element of one: a global, a member, or a row of a larger array."""
         parts = self.addresses.get(pointer, [])
         extent = re.match(r"\[(\d+) x ", parts[0]) if len(parts) == 4 else None
-        if extent and int(extent[1]) > 1 and leading_type(parts[3]) == "i64":
-            base = parts[1][4:]
-            if base.startswith("@"):
-                yield parts[3], int(extent[1]), global_name(self.module, base[1:])
-            elif self.addresses.get(base, [""])[0].startswith("%") and "__" not in base:
-                yield parts[3], int(extent[1]), re.sub(r"^%|(?<=\D)\d+$", "", base)
+        if not extent or int(extent[1]) < 2 or not pointer.startswith("%arrayidx"):
+            return
+        base, rows = parts[1][4:], ""
+        while base.startswith("%arrayidx") and base in self.addresses:
+            base, rows = self.addresses[base][1][4:], rows + "[...]"
+        if base.startswith("@"):
+            name = global_name(self.module, base[1:])
+        elif _is_member(self.addresses.get(base, [])) and "__" not in base:
+            name = re.sub(r"^%|(?<=\D)\d+$", "", base)
+        elif rows and base in self.names:
+            name = self.names[base]
+        else:
+            return
+        yield parts[3], int(extent[1]), name + rows
 
 
 _REQUIRE = """define internal void @__ipu.require(i1 %set, ptr %name, i32 %site) alwaysinline {

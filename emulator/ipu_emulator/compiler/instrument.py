@@ -23,6 +23,7 @@ _HOOKS = (
     *(f"void @__ipu_{kind}{size}(ptr, i32)" for kind in ("load", "store") for size in (2, 4)),
     *(f"void @__ipu_{kind}(ptr, i64, i64, i32)" for kind in ("load", "store", "copy_from")),
     "void @__ipu_index(i64, i64, ptr, i1 zeroext, i32)",
+    "void @__ipu_aligned(ptr, i64, i1 zeroext, i32)",
     "void @__ipu_divisor(i1 zeroext, i32)",
     "void @__ipu_unset(ptr, i32)",
     "void @__ipu_unreachable()",
@@ -38,7 +39,10 @@ _PROMISES = re.compile(
 _ACCESS = re.compile(rf"  (?:(%{NAME}) = load|store) (?:atomic )?(?:volatile )?(.*), align (\d+)$")
 _DIVISION = re.compile(rf"  %{NAME} = [su](?:div|rem) (?:exact )?(i\d+) \S+, (\S+)$")
 _CALL = re.compile(rf"  (?:%{NAME} = )?(?:\w*tail )?call .*?[@%]({NAME})\((.*)\)(?: #\d+)?$")
-_LANE = re.compile(rf"  (%{NAME}) = (insert|extract)element <\d+ x \w+> (%{NAME}), .*?(i\d+ \S+)$")
+_LANE = re.compile(
+    rf"  (?P<result>%vec[\w.]+) = (?P<action>insert|extract)element "
+    rf"<(?P<lanes>\d+) x (?P<element>\w+)> (?P<vector>%{NAME}|.*?), .*?(?P<index>i\d+ \S+)$"
+)
 #: Library functions that return a value through a pointer: the argument and its size.
 _RESULTS = {
     "frexp": [(1, 4)],
@@ -86,7 +90,7 @@ class Instrumenter:
             function.header = _PROMISES.sub("", function.header)
             function.body = _PROMISES.sub("", "\n".join(function.body)).split("\n")
         for hook in _HOOKS:
-            module.added[f"declare {hook} nounwind"] = None
+            module.added[f"declare {hook} nounwind nonlazybind"] = None
         module.added["@__ipu_site = external global i32"] = None
         self._list_globals()
 
@@ -95,6 +99,8 @@ class Instrumenter:
         for name, line in self.module.globals.items():
             found = frames.GLOBAL.match(line)
             if found and not name.startswith("llvm.") and not is_external(line):
+                # Leave a gap after each, so that an overrun does not land in the next.
+                self.module.globals[name] = re.sub(r", align \d\d?\b(?!.*\")", ", align 256", line)
                 label = self.module.string(frames.global_name(self.module, name))
                 size = frames.size_of(leading_type(line[found.end() :]))
                 rows.append(
@@ -114,8 +120,8 @@ class _Body:
         self.code = [bare(line) for line in function.body]
         self.frame = frames.Frame(owner.module, self.lines, self.code)
         # clang reads or writes one lane of a vector in memory by loading all of it.
-        self.lanes = {m[3]: m for m in map(_LANE.match, self.code) if m and "%vec" in m[1]}
-        self.whole: dict[str, str] = {}  # such loads, with their pointers
+        self.lanes = {m["vector"] for m in map(_LANE.match, self.code) if m}
+        self.whole: dict[str, tuple[str, int]] = {}  # such loads, with pointer and alignment
         self.updated: set[str] = set()  # their values with the lane replaced
         self.out: list[str] = []
         self.site = 0
@@ -145,15 +151,8 @@ class _Body:
         elif call := _CALL.match(code):
             self._mark()
             self._library(call[1], call[2])
-        elif (lane := _LANE.match(code)) and lane[3] in self.whole:
-            element = code[code.index(" x ") + 3 : code.index(">")]
-            address, size = self._fresh(), frames.SCALARS[element]
-            self.out.append(
-                f"  {address} = getelementptr {element}, ptr {self.whole[lane[3]]}, {lane[4]}"
-            )
-            self._check(lane[2] == "insert", address, size, size)
-            if lane[2] == "insert":
-                self.updated.add(lane[1])
+        elif lane := _LANE.match(code):
+            self._lane(lane)
         elif (division := _DIVISION.match(code)) and division[2][0] in "%0":
             zero = self._fresh()
             self.out.append(f"  {zero} = icmp eq {division[1]} {division[2]}, 0")
@@ -168,12 +167,33 @@ class _Body:
         elif loops:
             self._mark()
 
+    def _lane(self, lane: re.Match[str]) -> None:
+        write, index = lane["action"] == "insert", lane["index"]
+        if " %" in index and index.startswith("i32 "):
+            wide = self._fresh()
+            self.out.append(f"  {wide} = sext {index} to i64")
+            self._index(f"i64 {wide}", int(lane["lanes"]), "vector", write)
+        if lane["vector"] in self.whole:
+            pointer, alignment = self.whole[lane["vector"]]
+            self.owner.wide |= alignment > 4
+            self._call("aligned", f"ptr {pointer}", f"i64 {alignment}", f"i1 zeroext {int(write)}")
+            address, size = self._fresh(), frames.SCALARS[lane["element"]]
+            self.out.append(
+                f"  {address} = getelementptr {lane['element']}, ptr {pointer}, {index}"
+            )
+            self._check(write, address, size, min(size, alignment))
+            self.updated.update([lane["result"]] if write else [])
+
+    def _index(self, index: str, extent: int, name: str, write: bool) -> None:
+        label = f"ptr {self.module.string(name)}"
+        self._call("index", index, f"i64 {extent}", label, f"i1 zeroext {int(write)}")
+
     def _access(self, result: str | None, parts: list[str], alignment: int) -> None:
         kind = leading_type(parts[0])
         pointer = re.sub(r" (?:unordered|monotonic|acquire|release|seq_cst)$", "", parts[1][4:])
         self.out += self.frame.track_value(pointer, result is None, self.site, self._fresh())
         if result and result in self.lanes and not self.frame.is_safe(pointer):
-            self.whole[result] = pointer
+            self.whole[result] = pointer, min(alignment, 8)
         elif result or parts[0][len(kind) + 1 :] not in self.updated:
             self._check(result is None, pointer, frames.size_of(kind), alignment)
 
@@ -182,14 +202,8 @@ class _Body:
     ) -> None:
         if self.frame.is_safe(pointer):
             return
-        for index, extent, name in self.frame.subscripts(pointer):
-            self._call(
-                "index",
-                index,
-                f"i64 {extent}",
-                f"ptr {self.module.string(name)}",
-                f"i1 zeroext {int(write)}",
-            )
+        for subscript in self.frame.subscripts(pointer):
+            self._index(*subscript, write)
         # The host may promise more alignment than the access needs; the IPU never needs over 8.
         alignment = min(alignment, size & -size or 1, 8) if isinstance(size, int) else 1
         self.owner.wide |= alignment > 4

@@ -121,6 +121,15 @@ class Module:
             self.added[f'{name} = private constant [{len(data)} x i8] c"{spelled}"'] = None
         return self._strings[text]
 
+    def redirect(self, old: str, new: str) -> None:
+        """Call the external function ``new`` wherever ``old`` is used."""
+        rename = functools.partial(re.compile(rf"@{old}(?![-\w.$])").sub, f"@{new}")
+        self.declarations[new] = rename(self.declarations.pop(old))
+        for name, line in self.globals.items():
+            self.globals[name] = line if _STRING.search(line) else rename(line)
+        for function in self.functions.values():
+            function.body = rename("\n".join(function.body)).split("\n")
+
     def keep_only(self, roots: Iterable[str]) -> None:
         """Drop what ``roots`` cannot reach, and hide the rest from other libraries."""
         exported = set(roots)

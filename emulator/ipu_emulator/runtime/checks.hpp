@@ -100,10 +100,10 @@ struct Access {
 [[noreturn]] static void failOutside(const Access &access) {
   const char *address = access.address;
   const Region *region = slotOf(address == slots.strayElement ? slots.strayField : address);
-  // An unsigned index that wrapped round lands 2^32 elements further on than it does on the IPU.
-  for (i64 size = 1; !region && size <= 8; size *= 2)
-    if ((region = slotOf(access.address - (size << 32))))
-      address = access.address - (size << 32);
+  for (const Global *g = now.entries[now.group->entry].globals; !region && g->data; ++g)
+    if (uint64_t(address - g->data) < uint64_t((g->bytes + 255) & ~255))
+      fail(BOUNDS, {g->data, uint64_t(g->bytes), nullptr, GLOBAL, 0, -1, -1, false, g->name}, 0,
+           access);
   if (!region)
     fail(BOUNDS, {nullptr, 0, nullptr, NOWHERE, 1, -1, -1, false, ""}, i64(address), access);
   const i64 offset = address - region->data, end = region->bytes;
@@ -178,8 +178,6 @@ __attribute__((noinline)) static void check(const char *address, uint64_t bytes,
       return;
   }
   const uint64_t offset = address - region->data;
-  if (region->kind == GLOBAL && bytes > region->bytes - offset)
-    fail(BOUNDS, *region, region->bytes, access);
   if (offset >= region->bytes || bytes > region->bytes - offset)
     failOutside(access);
   if (uint64_t(address) & (alignment - 1))
@@ -244,6 +242,14 @@ EXPORT void __ipu_store(const char *p, uint64_t bytes, uint64_t alignment, unsig
 }
 EXPORT void __ipu_copy_from(const char *p, uint64_t bytes, uint64_t alignment, unsigned site) {
   check(p, bytes, alignment, site, false, true);
+}
+
+// A vector of which only one lane is used must still be aligned as a whole.
+EXPORT void __ipu_aligned(const char *p, uint64_t alignment, bool write, unsigned site) {
+  const Region *region = slotOf(p);
+  if (region && uint64_t(p) & (alignment - 1))
+    fail(MISALIGNED, *region, p - region->data, {p, alignment, alignment, site, write, false},
+         alignment);
 }
 
 EXPORT void __ipu_stray(const char *field, const char *element) {

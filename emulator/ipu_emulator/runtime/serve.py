@@ -32,11 +32,16 @@ class Loaded:
         runtime.ipu_select(*self.arguments)
         opened = {path: self._open(path, private) for path, private in libraries.items()}
         runtime.ipu_deselect()
-        self.libraries = list(opened.values())
+        self.private = [opened[path] for path, private in libraries.items() if private]
         for k, (path, position) in enumerate(entries):
             for column, name in enumerate((f"__ipu_entry{position}", "__ipu_globals")):
                 symbol = getattr(opened[path], name, ctypes.c_void_p())
                 self.table[2 * k + column] = ctypes.cast(symbol, ctypes.c_void_p)
+
+    def close(self) -> None:
+        self.memory.close()
+        for library in self.private:
+            ctypes.CDLL(None).dlclose(ctypes.c_void_p(library._handle))
 
     @staticmethod
     def _open(path: str, private: bool) -> ctypes.CDLL:
@@ -64,7 +69,7 @@ def serve(connection: socket.socket, runtime: ctypes.CDLL) -> None:
             return
         operation, engine, argument = REQUEST.unpack(request)
         if operation == UNLOAD:
-            engines.pop(engine).memory.close()
+            engines.pop(engine).close()
             continue
         if operation == RUN:
             runtime.ipu_run(*engines[engine].arguments, argument)

@@ -13,23 +13,33 @@ using ::half;
 
 constexpr half operator""_h(long double value) { return static_cast<half>(value); }
 
-// Without these, a call on a half would be ambiguous between float and double.
-#define IPU_EMULATOR_FUNCTION(name, Result, parameters, arguments)                                 \
-  template <typename H, std::enable_if_t<std::is_same<H, half>::value, int> = 0>                   \
-  Result name parameters {                                                                         \
-    return static_cast<Result>(std::name arguments);                                               \
-  }
-#define IPU_EMULATOR_BOTH(name, ...)                                                               \
+// Without these, a call on a half would be ambiguous between float and double. They work in float.
+namespace ipu_emulator_half {
+template <typename Value> constexpr bool isHalf = std::is_same<Value, half>::value;
+template <typename Result, typename... Values>
+using IfAnyHalf = std::enable_if_t<(isHalf<Values> || ...), Result>;
+template <typename Value> using Wide = std::conditional_t<isHalf<Value>, float, Value>;
+} // namespace ipu_emulator_half
+
+#define IPU_EMULATOR_EXPORT(name, ...)                                                             \
   namespace ipu_emulator_half {                                                                    \
-  IPU_EMULATOR_FUNCTION(name, __VA_ARGS__)                                                         \
+  __VA_ARGS__                                                                                      \
   }                                                                                                \
   using ipu_emulator_half::name;                                                                   \
   namespace std {                                                                                  \
   using ipu_emulator_half::name;                                                                   \
   }
-#define IPU_EMULATOR_UNARY(name) IPU_EMULATOR_BOTH(name, half, (H x), (float(x)))
-#define IPU_EMULATOR_BINARY(name) IPU_EMULATOR_BOTH(name, half, (H x, H y), (float(x), float(y)))
-#define IPU_EMULATOR_TEST(name) IPU_EMULATOR_BOTH(name, bool, (H x), (float(x)))
+#define IPU_EMULATOR_FUNCTION(name, Result)                                                        \
+  IPU_EMULATOR_EXPORT(                                                                             \
+      name, template <typename A> IfAnyHalf<Result, A> name(A a) { return std::name(float(a)); })
+#define IPU_EMULATOR_UNARY(name) IPU_EMULATOR_FUNCTION(name, half)
+#define IPU_EMULATOR_TEST(name) IPU_EMULATOR_FUNCTION(name, bool)
+#define IPU_EMULATOR_BINARY(name)                                                                  \
+  IPU_EMULATOR_EXPORT(                                                                             \
+      name, template <typename A, typename B>                                                      \
+      auto name(A a, B b)->IfAnyHalf<decltype(a + b), A, B> {                                      \
+        return std::name(Wide<decltype(a + b)>(a), Wide<decltype(a + b)>(b));                      \
+      })
 // clang-format off
 IPU_EMULATOR_UNARY(abs) IPU_EMULATOR_UNARY(fabs) IPU_EMULATOR_UNARY(sqrt) IPU_EMULATOR_UNARY(cbrt)
 IPU_EMULATOR_UNARY(exp) IPU_EMULATOR_UNARY(exp2) IPU_EMULATOR_UNARY(expm1) IPU_EMULATOR_UNARY(log)
@@ -48,7 +58,7 @@ IPU_EMULATOR_TEST(signbit)
 #undef IPU_EMULATOR_TEST
 #undef IPU_EMULATOR_BINARY
 #undef IPU_EMULATOR_UNARY
-#undef IPU_EMULATOR_BOTH
+#undef IPU_EMULATOR_EXPORT
 #undef IPU_EMULATOR_FUNCTION
 
 template <> class std::numeric_limits<half> : public std::numeric_limits<float> {
