@@ -1,0 +1,1 @@
+"""The project's benchmarks: ``python -m bench --help``, or ``pytest bench``."""

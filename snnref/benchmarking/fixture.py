@@ -1,0 +1,95 @@
+"""The ``snn_benchmark`` fixture, which puts a race's times into pytest-benchmark's reports."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Iterable, List, Union
+
+import pytest
+
+from snnref.benchmarking import workloads
+from snnref.benchmarking.entry import TIMED, WRONG, Entry, Timing, Wrong
+from snnref.benchmarking.racing import race
+
+Contender = Union[Entry, str, Callable[..., Any]]
+_RACES = pytest.StashKey[List[Any]]()
+
+
+class Benchmark:
+    """Call it once in a test. Tests that name the same entries and workload share one race."""
+
+    def __init__(self, config: pytest.Config, report: Any) -> None:
+        self._report, self._races = report, config.stash.setdefault(_RACES, [])
+
+    def __call__(
+        self,
+        backend: Contender,
+        workload: str | workloads.Workload = "layer",
+        *,
+        against: Iterable[Contender] = ("numba",),
+        numerics: str = "fp32",
+        rounds: int = 7,
+        threads: int | None = None,
+        **sizes: int,
+    ) -> dict[str, Timing]:
+        """Judge ``backend`` and its rivals, and time them in turns.
+
+        A wrong result fails the test, and a backend that cannot run here skips it. With
+        ``--benchmark-disable`` the workload is small, and is judged and run once.
+
+        Args:
+            backend: a backend function for ``"layer"``, or a ``Trainer`` class for the rest.
+            against: its rivals. The Numba engine is the default.
+            numerics: for each contender that is not an :class:`Entry`.
+            sizes: ``steps``, ``batch`` or ``neurons``, in place of the workload's.
+
+        Returns:
+            Each contender's timing, by its label.
+        """
+        __tracebackhide__ = True
+        short, task = not self._report.enabled, workloads.workload(workload)
+        task = workloads.workload(task.short() if short else task, **sizes)
+        own, *rivals = (
+            each if isinstance(each, Entry) else Entry(each, numerics=numerics)
+            for each in (backend, *([against] if isinstance(against, str) else against))
+        )
+        entries = rivals if own in rivals else [own, *rivals]
+        key = (task, entries, rounds, threads)
+        timings = next((timings for known, timings in self._races if known == key), None)
+        if timings is None:
+            pace: Any = {"rounds": 1, "turn": 0, "isolate": False} if short else {"rounds": rounds}
+            timings = race(task, entries, threads=threads, **pace)
+            self._races.append((key, timings))
+
+        timing = timings[own.label]
+        self._report.skipped = timing.status != TIMED  # or it warns that it was not used
+        if timing.status == WRONG:
+            raise Wrong(f"{own.label} was not timed on {task.name}: {timing.detail}")
+        self._report.group = self._report.group or task.name
+        if timing.status != TIMED:
+            pytest.skip(f"{own.label}: {timing.status}: {timing.detail}")
+        self._replay(timing.samples)
+        self._report.extra_info.update(
+            judged=timing.detail,
+            where=timing.where,
+            peak_bytes=timing.peak_bytes,
+            step_bytes=timing.step_bytes,
+            speedup={
+                label: other.seconds / timing.seconds if other.status == TIMED else other.status
+                for label, other in timings.items()
+                if other is not timing
+            },
+        )
+        return timings
+
+    def _replay(self, samples: list[float]) -> None:
+        """pytest-benchmark cannot interleave, so it is given a clock that replays the race."""
+        now, remaining = [0.0], list(reversed(samples))
+
+        def step() -> None:
+            now[0] += remaining.pop() if remaining else 0
+
+        def race_clock() -> float:
+            return now[0]
+
+        self._report._timer = race_clock
+        self._report.pedantic(step, rounds=len(samples))
