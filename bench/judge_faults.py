@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 import collections
+import functools
 import tempfile
 from pathlib import Path
 
@@ -17,7 +18,7 @@ import numpy as np
 
 import snnref
 from snnref.cases.case import Case, Setup
-from snnref.conformance.run import all_cases
+from snnref.conformance.run import all_cases, run_cases
 from snnref.conformance.subject import Breach, Subject
 from snnref.conformance.trial import run_case
 from snnref.report.table import aligned
@@ -46,17 +47,26 @@ def alarms(setup: Setup, case: Case, outputs: dict[str, np.ndarray]) -> set[str]
         }
 
 
-def catchers(faulty: Subject, clean: Subject, setup: Setup) -> set[str]:
-    found = {"snnref"} if harness.at_default_settings(faulty, setup).verdict == "fail" else set()
-    for case in all_cases(setup):
-        if found.issuperset(TOLERANCES):
-            break
+@functools.lru_cache(maxsize=None)
+def accepted(
+    style: str, neuron: snnref.Neuron, numerics: snnref.Numerics, scalars: frozenset[str]
+) -> list[tuple[Case, set[str]]]:
+    """The default cases, each with the tolerances that accept the kernel without its fault."""
+    clean = Subject(kernel.backend(kernel.LEGAL[style]) if style in kernel.LEGAL else style)
+    setup = clean.setup(neuron, numerics, scalars=scalars)
+    return [(c, set(TOLERANCES) - alarms(setup, c, clean.call(setup, c))) for c in all_cases(setup)]
+
+
+def catchers(faulty: Subject, setup: Setup, style: str) -> set[str]:
+    cases = accepted(style, setup.neuron, setup.numerics, setup.scalars)
+    result = run_cases(faulty, setup, (case for case, _ in cases))
+    found = {"snnref"} if result.verdict == "fail" else set()
+    for case, quiet in cases:
         try:
-            objecting = alarms(setup, case, faulty.call(setup, case)) - found
+            if quiet - found:
+                found |= quiet & alarms(setup, case, faulty.call(setup, case))
         except Breach:  # the emulator's own checks stopped the codelet, whatever the judge
-            objecting = set(TOLERANCES)
-        if objecting:
-            found |= objecting - alarms(setup, case, clean.call(setup, case))
+            found |= quiet
     return found
 
 
@@ -65,18 +75,13 @@ def fault_table() -> bool:
     for storage in FORMATS:
         for name, fault in faults.FAULTS.items():
             faulty, setup = harness.faulty(name, storage)
-            clean = Subject(kernel.backend(kernel.LEGAL[fault.style]))
-            caught[name][storage] = catchers(faulty, clean, setup)
+            caught[name][storage] = catchers(faulty, setup, fault.style)
     for name, edit in planted.FAULTS.items():
         with tempfile.TemporaryDirectory() as folder:
-            faulty, clean = (
-                Subject(planted.planted_backend(name, Path(folder))),
-                Subject("emulator"),
-            )
+            faulty = Subject(planted.planted_backend(name, Path(folder)))
             for storage in FORMATS:
-                caught[f"C++: {name}"][storage] = catchers(
-                    faulty, clean, faulty.setup(edit.neuron, storage)
-                )
+                setup = faulty.setup(edit.neuron, storage)
+                caught[f"C++: {name}"][storage] = catchers(faulty, setup, "emulator")
     marks = {
         name: [judge in by[storage] for storage, judge in COLUMNS] for name, by in caught.items()
     }

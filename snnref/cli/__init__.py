@@ -49,6 +49,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except UsageError as error:
         print(f"snnref: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:  # as after `| head`; the flush at exit must not raise again
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except KeyboardInterrupt:
         print("snnref: interrupted", file=sys.stderr)
         return 130

@@ -9,13 +9,15 @@ from typing import Any, Mapping
 from snnref.cases import regimes, steered
 from snnref.cases.case import Setup
 from snnref.cases.hard import build
+from snnref.cases.shrink import cut
 from snnref.conformance.subject import Breach, Subject, split_settings
 from snnref.conformance.trial import Trial
 from snnref.diagnosis.constants import Trace
-from snnref.diagnosis.search import Diagnosis, diagnose
+from snnref.diagnosis.search import CONFIRMED, Diagnosis, diagnose
 from snnref.diagnosis.words import sentences
 from snnref.judge.trace import misshapen, split_trace
 from snnref.spec import Neuron, Numerics, Unsupported, UsageError, preset
+from snnref.spec.vocabulary import GRADIENTS
 
 #: These start from rest, because what a starting state means depends on the convention.
 _PROBES = (
@@ -42,13 +44,13 @@ def explain_failure(subject: Subject | None, setup: Setup, failed: Trial) -> tup
     if failed.violation is None or failed.violation.rule in ("contract", "bias"):
         return ()
     probes = probe(subject, setup) if subject else []
-    diagnosis = diagnose([*probes, failed.trace], setup.numerics, setup.neuron)
+    diagnosis = diagnose([*probes, _near(failed, setup.neuron)], setup.numerics, setup.neuron)
     if (
         setup.neuron in diagnosis.fits
         and diagnosis.backward != "unexplained"
         and not diagnosis.constant
     ):
-        return ("the convention fits the first part of the trace; no other explains the rest",)
+        return ("the convention fits most of this large trace, so the fault is a local one",)
     lines = sentences(diagnosis, setup.neuron, setup.base)
     if probes and (not diagnosis.fits or diagnosis.backward == "unexplained"):
         ordinary = diagnose(probes, setup.numerics, setup.neuron)
@@ -57,6 +59,19 @@ def explain_failure(subject: Subject | None, setup: Setup, failed: Trial) -> tup
                 f"on small, ordinary inputs it {sentences(ordinary, setup.neuron, setup.base)[0]}"
             )
     return tuple(lines)
+
+
+def _near(failed: Trial, neuron: Neuron) -> Trace:
+    """A large trace from the failing sample and neuron on, since only its start is looked at."""
+    trace = failed.trace
+    if trace["x"].size <= CONFIRMED or failed.violation is None:
+        return trace
+    trace = {k: v for k, v in trace.items() if k not in GRADIENTS or k == "grad_x"}
+    place = failed.violation.place
+    trace = cut(trace, 1, slice(place.get("sample", 0), None))
+    return (
+        trace if neuron.recurrence == "full" else cut(trace, 2, slice(place.get("neuron", 0), None))
+    )
 
 
 def identify_backend(

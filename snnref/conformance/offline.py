@@ -103,7 +103,8 @@ def declared(
     recorded = saved.described(path, meta) if "neuron" in meta else (None, None)
     chosen, declaration = neuron or recorded[0], numerics or recorded[1]
     if chosen is None or declaration is None:
-        raise UsageError(f"{path} does not say what it holds: give --neuron and --numerics")
+        absent = [f"--{k}" for k, v in (("neuron", chosen), ("numerics", declaration)) if v is None]
+        raise UsageError(f"{path} does not say what it holds: give {' and '.join(absent)}")
     return preset(chosen, **fields), Numerics.named(declaration)
 
 

@@ -46,7 +46,7 @@ def sentences(
         if known and not diagnosis.constant:
             lines.append(f"presets that fit: {', '.join(known)}")
     if diagnosis.partial:
-        lines.append("only the first samples, neurons and steps of this large trace were tried")
+        lines.append("only a part of this large trace was tried")
     return lines
 
 

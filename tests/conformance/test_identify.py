@@ -46,7 +46,7 @@ def test_every_single_change_is_named(name, field, value):
 
 def test_a_trace_without_ties_or_gradients_cannot_tell(cli):
     trace = trace_of(snnref.Neuron(tie="ge", reset_at="before_decay"))
-    np.savez("trace.npz", **{k: v for k, v in trace.items() if k != "grad_x"})
+    np.savez("trace.npz", **{k: v for k, v in trace.items() if k not in names.GRADIENTS})
     status, printed = cli("identify", "trace.npz", "--numerics", "fp32")
     assert status == 0
     assert "fits paper.lif with reset_at=before_decay; the trace cannot tell tie" in printed
