@@ -30,12 +30,15 @@ def _attributes(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 class Device:
-    """The device's side of a model. Buffers are kept for each replica, parameters once."""
+    """The device's side of a model. Buffers are kept for each replica, parameters once.
 
-    def __init__(self, model: nn.Module, replicas: int) -> None:
+    ``model`` is a shallow copy of ``original``, which its closures and bound methods still name.
+    """
+
+    def __init__(self, model: nn.Module, original: nn.Module, replicas: int) -> None:
         self.hosts: dict[str, Tensor] = dict(model.named_parameters())
         self._host_buffers = dict(model.named_buffers())
-        self._model = model
+        self._model, self._original = model, original
         self.weights: dict[str, Tensor] = {
             name: nn.Parameter(as_operand(host), host.requires_grad)
             for name, host in self.hosts.items()
@@ -67,6 +70,7 @@ class Device:
         """Give every module the attributes that it was compiled with, and the device's tensors."""
         own = {**self.weights, **self.buffers[replica]}
         saved = [(module, vars(module)) for _, module, _ in self._frozen]
+        saved.append((self._original, vars(self._original)))
         held = []
         try:
             for name, module, frozen in self._frozen:
@@ -77,6 +81,7 @@ class Device:
                             attributes[kind][key] = tensor = own[self._names[id(host)]]
                             held.append((name, attributes[kind], key, tensor))
                 object.__setattr__(module, "__dict__", attributes)
+            object.__setattr__(self._original, "__dict__", vars(self._model))
             yield
         finally:
             for module, attributes in saved:

@@ -167,7 +167,7 @@ class PoplarExecutor:
             return
         if options.device_iterations % options.output_return_period:
             raise Error("The period of OutputMode.EveryN must divide deviceIterations.")
-        device = Device(self._copy, options.replication_factor)
+        device = Device(self._copy, self.model, options.replication_factor)
         first, buffers = batching.micro_batch(arguments, 0, options), device.buffers[0]
         versions = [buffer._version for buffer in buffers.values()]
         trace = Trace(tensors_in((first, device.weights, buffers)))

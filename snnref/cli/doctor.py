@@ -75,7 +75,7 @@ def run(options: argparse.Namespace) -> int:
     working = [name for name in registry.installed() if name in examinations.keys() - problems]
     print("\nNext:", *(f"  snnref check {name}" for name in working), "  snnref list", sep="\n")
     if "ipumodel" in working:
-        print("  make verify-sdk    (in a checkout: the SDK path has not been run by its authors)")
+        print("  make verify-sdk    (in a checkout; it runs the tests that need the SDK)")
     lacking = [name for name in options.require if name in problems]
     if lacking:
         raise Unavailable(f"required, but missing: {', '.join(lacking)}")

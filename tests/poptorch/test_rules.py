@@ -176,6 +176,13 @@ def test_tied_weights_stay_tied():
     assert_same_weights(net, twin)
 
 
+def test_a_closure_over_the_model_sees_the_devices_weights():
+    net = Net(lambda _, x, y: identity_loss(net.gain * 2, "sum"))
+    net.gain = nn.Parameter(torch.tensor(1.0))
+    poptorch.trainingModel(net)(*batch())
+    assert net.gain.item() == pytest.approx(0.98)
+
+
 def test_floating_point_exceptions():
     chosen, x = options(), torch.zeros(4, 3)
     chosen.Precision.enableFloatingPointExceptions(True)

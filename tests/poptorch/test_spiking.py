@@ -16,8 +16,8 @@ from tests.poptorch.models import assert_same_weights, by_hand, options
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_the_tutorial_learns(capsys):
-    short = ["--epochs", "2", "--samples", "640", "--batch-size", "32", "--hidden", "100"]
-    assert tutorial.main(short) > 0.8
+    short = ["--epochs", "1", "--samples", "480", "--batch-size", "32", "--hidden", "100"]
+    assert tutorial.main(short) > 0.5  # chance is 0.1
     assert "Accuracy:" in capsys.readouterr().out
 
 

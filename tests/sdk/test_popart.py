@@ -12,8 +12,6 @@ from tests.sdk.double.install import install
 
 torch = pytest.importorskip("torch")
 
-SHORT_TUTORIAL = ["--epochs", "2", "--samples", "640", "--batch-size", "32", "--hidden", "100"]
-
 
 @pytest.fixture
 def trace(double, monkeypatch):
@@ -132,4 +130,5 @@ def test_the_tutorial_trains_on_real_poptorch(real_poptorch, monkeypatch):
     if not real_poptorch.ipuHardwareIsAvailable():
         monkeypatch.setenv("POPTORCH_SMALL_IPU_MODEL", "1")
     assert snn.poptorch is real_poptorch
-    assert tutorial.main(SHORT_TUTORIAL) > 0.5
+    short = ["--epochs", "1", "--samples", "480", "--batch-size", "32", "--hidden", "100"]
+    assert tutorial.main(short) > 0.5

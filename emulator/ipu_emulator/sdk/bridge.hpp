@@ -155,10 +155,12 @@ private:
         if (kind == "variable")
           return keep(graph.addVariable(element, shape, name), type);
         const Data<T> data(word(), 1);
-        if constexpr (isHalf<T>)
-          keep(graph.addConstantHalf(element, shape, &std::as_const(data.values[0]), name), type);
-        else
+        if constexpr (isHalf<T>) {
+          const std::uint16_t *bits = data.values.get();
+          keep(graph.addConstantHalf(element, shape, bits, name), type);
+        } else {
           keep(graph.addConstant(element, shape, data.array(), name), type);
+        }
       });
     } else if (kind == "initial") {
       const std::size_t which = number();
@@ -240,7 +242,8 @@ private:
       const std::vector<std::size_t> n = list(width);
       graph.setFieldSize(vertex[name], n.size() / width);
       for (std::size_t k = 0; k < n.size(); k += width)
-        graph.connect(vertex[name][k / width], width == 1 ? flat[n[k]] : flat.slice(n[k], n[k + 1]));
+        graph.connect(vertex[name][k / width],
+                      width == 1 ? flat[n[k]] : flat.slice(n[k], n[k + 1]));
     } else if (kind == "value" || kind == "array" || kind == "values") {
       const std::string name = text();
       withType(word(), [&](const poplar::Type &, auto zero) {

@@ -48,6 +48,7 @@ class Session:
                     [str(runner), *map(str, settings)],
                     stdin=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],
+                    start_new_session=True,  # Ctrl-C must not end the engines that are idle
                 )
             except OSError as error:
                 self._channel.close()

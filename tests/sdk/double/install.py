@@ -1,4 +1,4 @@
-"""Lays the double out as an SDK is, so that the product finds it and builds against it unchanged."""
+"""Lays the double out as an SDK is, so that the product builds against it unchanged."""
 
 import shutil
 import subprocess

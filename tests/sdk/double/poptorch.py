@@ -1,4 +1,4 @@
-"""Plays a PopTorch that is tracing: a custom op is lowered by the double and run on the emulator."""
+"""Plays a tracing PopTorch: a custom op is lowered by the double and run on the emulator."""
 
 import ctypes
 import types
