@@ -63,7 +63,7 @@ class NeuronStage(Stage):
         for name in dict.fromkeys([*outputs, *call.saved.values()]):
             graph.create_host_read(name, layer.tensors[name])
         try:
-            engine = running.start(graph, programs, self.numerics, self._options)  # type: ignore[arg-type]
+            engine = running.start(graph, programs, self.numerics, self._options)
         except ipu.TileMemoryError as error:
             raise UsageError(
                 f"a layer of {list(shape)} (steps, batch, neurons) does not fit one IPU, so use a "

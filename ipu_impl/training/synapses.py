@@ -62,7 +62,7 @@ class ConvStage(Stage):
             images = np.pad(images, [(0, 0), (padding,) * 2, (padding,) * 2, (0, 0)])
         self._padded = images.shape
         rows = images.reshape(*images.shape[:2], -1)
-        windows = sliding_window_view(rows, (size, size * channels), (1, 2))  # type: ignore[call-overload]
+        windows = sliding_window_view(rows, (size, size * channels), (1, 2))
         self._windows = windows[:, ::stride, :: stride * channels]
         self._matrix = parameters["weight"].transpose(2, 3, 1, 0).reshape(-1, self._layer.channels)
         self._matrix = np.ascontiguousarray(self._matrix)

@@ -56,7 +56,7 @@ def _flaws(network: Network, record: Record, batch: int) -> Iterator[tuple[str, 
     if len(record.layers) != len(network.layers):
         yield "layers", f"there are {len(record.layers)} records for {len(network.layers)} layers"
         return
-    wanted = {"counts": (batch, network.classes)}
+    wanted: dict[str, tuple[int, ...]] = {"counts": (batch, network.classes)}
     for index, layer in enumerate(network.layers):
         steps = 1 if index < network.static_layers else network.steps
         before, after = ((steps, batch, *shape) for shape in network.shapes[index : index + 2])
@@ -79,7 +79,7 @@ def _flaws(network: Network, record: Record, batch: int) -> Iterator[tuple[str, 
 
 
 def _same(step: Step, state: Arrays, other: Step, other_state: Arrays) -> bool:
-    pairs = [*zip(step, other), *((state[name], other_state[name]) for name in state)]
+    pairs: list[Any] = [*zip(step, other), *((state[name], other_state[name]) for name in state)]
     return all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
 
 

@@ -8,11 +8,13 @@ import numpy as np
 
 from snnref.oracle import network_parts as parts
 from snnref.oracle.layer import simulate
-from snnref.oracle.network_parts import Array
+from snnref.oracle.network_parts import Array, adamw
 from snnref.spec import UsageError
 from snnref.spec.network import Conv, Dense, Layer, MaxPool, Network, Spiking
 from snnref.spec.trainer import Arrays, checked_batch, checked_labels
 from snnref.spec.vocabulary import real_array
+
+__all__ = ["Simulated", "adamw", "simulate_network"]
 
 #: From the gradient at a layer's output, to those at its input and of its parameters.
 Adjoint = Callable[[Array], Tuple[Array, Arrays]]

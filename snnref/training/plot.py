@@ -12,6 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from snnref._files import atomic_write
 from snnref.training.loop import Run
+from snnref.training.report import numerics_of
 
 _TRAINING, _TEST = "#2f7ed8", "#d9640a"
 #: A long run is drawn as this many means, so that the file stays small.
@@ -46,7 +47,7 @@ def write_plot(path: Path, run: Run, title: str) -> None:
     axes.set(xlim=(0, 1.04 * len(history.epochs)), ylim=(0, 1.02))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.legend(loc="lower right", frameon=False)
-    lines = [title, *textwrap.wrap(f"{run.trainer.numerics.name}; {run.trainer.where}", 110)]
+    lines = [title, *textwrap.wrap(f"{numerics_of(run)}; {run.trainer.where}", 110)]
     figure.suptitle("\n".join(lines), fontsize=10, parse_math=False)
     picture = io.BytesIO()
     figure.savefig(picture, format=path.suffix[1:].lower(), dpi=120)

@@ -79,7 +79,7 @@ class Recipe:
             if self.sparsity:
                 from snnref.sparse import sparse_trainer  # dense runs need not load it
 
-                placement = {"ipus": self.ipus}
+                placement: dict[str, Any] = {"ipus": self.ipus}
                 if self.neurons_per_tile is not None:
                     placement["neurons_per_tile"] = self.neurons_per_tile
                 return sparse_trainer(self.backend, *arguments, sparsity=self.sparsity, **placement)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from typing import Any
 
 import numpy as np
 
+from snnref.spec import Numerics
 from snnref.training.history import tallies
 from snnref.training.loop import Run
 
@@ -16,6 +18,14 @@ _PHASES = {"train": "training", "test": "the last test"}
 def diverged(run: Run) -> list[str]:
     """The parameters that are no longer finite."""
     return [name for name, array in run.parameters.items() if not np.isfinite(array).all()]
+
+
+def numerics_of(run: Run) -> str:
+    """The format and how the backend refines it. A profile's name could suggest an IPU."""
+    numerics = run.trainer.numerics
+    plain = dataclasses.asdict(Numerics(numerics.storage))
+    changes = [f"{k}={v}" for k, v in dataclasses.asdict(numerics).items() if v != plain[k]]
+    return ",".join([numerics.storage, *changes])
 
 
 def _number(value: float) -> float | None:
@@ -28,7 +38,7 @@ def summary(run: Run) -> str:
         "test accuracy": f"{history.test_accuracy:.2%} of {len(run.data.test):,} samples",
         "data": "; ".join([run.data.name, *run.data.notes]),
         "ran on": trainer.where,
-        "numerics": trainer.numerics.name,
+        "numerics": numerics_of(run),
         "speed": f"{history.samples_per_second:,.0f} samples/s of wall time, training only",
     }
     if trainer.scaled:
@@ -52,7 +62,7 @@ def described(run: Run) -> dict[str, Any]:
         "samples_per_second": history.samples_per_second,
         "backend": run.recipe.backend,
         "where": trainer.where,
-        "numerics": trainer.numerics.name,
+        "numerics": numerics_of(run),
         "data": {
             "name": data.name,
             "train_samples": len(data.train),

@@ -102,7 +102,8 @@ def test_the_plot_shows_loss_and_accuracy(train, tmp_path):
 
 
 def test_dropped_spikes_are_reported_and_survive_a_resume(train, capsys):
-    line = "2312-40-10 --data nmnist --steps 10 --batch-size 4 --max-activity 0.05 --set threshold=0.1 --sparse second_threshold=0"
+    line = "2312-40-10 --data nmnist --steps 10 --batch-size 4 --max-activity 0.05"
+    line += " --set threshold=0.1 --sparse second_threshold=0"
     whole = train(f"{line} --epochs 2")
     assert whole["dropped_spikes"] > 0 and whole["overflow"]["test"]["dropped_spikes"] > 0
     assert f"dropped {whole['dropped_spikes']:,} of" in capsys.readouterr().out

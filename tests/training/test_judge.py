@@ -59,7 +59,8 @@ def test_an_overflowed_step_must_change_nothing(fault, blamed):
     trainer, batch = overflowing(lambda *arguments: Plain(*arguments, fault=fault), "fp16")
     judgement = judge_step(trainer, *batch)
     assert [v.output for v in judgement.violations[:1]] == ([blamed] if blamed else [])
-    assert not judgement  # at best inconclusive, since its gradients cannot be judged
+    assert judgement.outputs["0.grad_weight"].overflowed
+    assert trainer.updates == (fault == "overflow applied")
 
 
 def test_bad_arguments_are_refused_before_any_step():
