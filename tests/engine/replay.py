@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.special import log_softmax
 
 import snnref
 from snnref.spec.network import Conv, Dense, MaxPool, Spiking
@@ -52,7 +51,8 @@ def loss(network, spikes, labels):
         error = counts - np.where(hot, *network.targets)
         value, d = (error**2).mean() / steps, 2 * error / error.size / steps
     else:
-        logs = log_softmax(scores if network.loss.kind == "rate" else counts[None], -1)
+        logits = scores if network.loss.kind == "rate" else counts[None]
+        logs = logits - np.logaddexp.reduce(logits, -1, keepdims=True)
         value, d = -(logs * hot).sum(-1).mean(), (np.exp(logs) - hot) / batch / len(logs)
     return value, counts, np.broadcast_to(d.repeat(network.population, -1), spikes.shape)
 

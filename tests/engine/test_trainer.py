@@ -81,9 +81,9 @@ def test_each_layer_of_a_step_is_right_and_recording_changes_nothing(name, numer
         assert same(plain.state(), record.after)
 
 
-def test_a_batch_of_many_blocks_and_groups():
+def test_a_batch_of_many_blocks_with_the_switches_compiled_in():
     network = dsnn((20,), 3, LIF, (600,), steps=5, classes=3)
-    check_record(trainer(network), *batch(network, 301))
+    check_record(trainer(network), *batch(network, 361))
 
 
 def test_a_row_longer_than_a_list_can_index():

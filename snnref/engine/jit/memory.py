@@ -1,13 +1,14 @@
 """Aligned arrays whose memory is used again once nothing refers to them.
 
-Fresh pages cost more than the layer that fills them. At most ``_SPARE_BYTES`` lie idle, and they
-are let go as soon as a request finds none of its size.
+Fresh pages cost more than the layer that fills them. At most an eighth of the machine's memory
+lies idle, and all but 256 MiB of that is let go before any more is taken from the system.
 """
 
 from __future__ import annotations
 
 import contextlib
 import math
+import os
 import weakref
 from typing import Any, Sequence
 
@@ -16,15 +17,28 @@ import numpy as np
 ALIGNMENT = 64
 #: Arrays that are walked together stall each other if their addresses agree modulo this.
 PERIOD = 1 << 12
-_SMALLEST, _SPARE_BYTES = 1 << 17, 1 << 29
+_SMALLEST, _KEPT_BYTES = 1 << 17, 1 << 28
+try:
+    _IDLE_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 8
+except (AttributeError, ValueError, OSError):
+    _IDLE_BYTES = _KEPT_BYTES
+_MOST_BLOCKS = 64
 
 # Finalisers run at any moment and in any thread, so only atomic operations are used, and no lock.
 _spare: dict[int, np.ndarray] = {}
 
 
+def _trim(limit: int) -> None:
+    """Keep the most recently used blocks that fit."""
+    for count, (key, block) in enumerate(reversed(_spare.copy().items())):
+        limit -= block.size
+        if limit < 0 or count >= _MOST_BLOCKS:
+            _spare.pop(key, None)
+
+
 def _give_back(block: np.ndarray) -> None:
-    if block.size + sum(other.size for other in _spare.copy().values()) <= _SPARE_BYTES:
-        _spare[id(block)] = block
+    _spare[id(block)] = block
+    _trim(_IDLE_BYTES)
 
 
 def _take(size: int) -> np.ndarray:
@@ -33,7 +47,7 @@ def _take(size: int) -> np.ndarray:
             block = _spare.pop(key)
             if block.size == size:
                 return block
-    _spare.clear()
+    _trim(_KEPT_BYTES)
     return np.empty(size, np.uint8)
 
 
