@@ -68,7 +68,31 @@ def forms(peer: str, task: Workload) -> list[dict[str, Any]]:
 
 
 #: The winners of ``python -m bench forms`` on the machine of docs/performance.md.
-BEST: dict[str, dict[str, dict[str, Any]]] = {}
+BEST: dict[str, dict[str, dict[str, Any]]] = {
+    "dsnn": {
+        HOISTED: {"order": "layers"},
+        JELLY: {"order": "layers"},
+        COMPILE: {"order": "steps", "chunk": 5},
+        JAX: {"order": "layers", "unroll": 5},
+    },
+    "csnn": {
+        HOISTED: {"order": "steps", "channels_last": True},
+        JELLY: {"order": "steps", "channels_last": True},
+        COMPILE: {"order": "steps", "chunk": 5},
+        JAX: {"order": "layers", "pool": "select"},
+    },
+    "layer": {
+        JELLY: {"order": "layers"},
+        COMPILE: {"chunk": 10},
+        JAX: {"unroll": 1, "adjoint": "written"},
+    },
+    "sparse": {
+        HOISTED: {"order": "layers"},
+        JELLY: {"order": "layers"},
+        COMPILE: {"order": "layers", "chunk": 5},
+        JAX: {"order": "layers", "unroll": 1},
+    },
+}
 
 
 def peer(name: str, task: Workload, form: dict[str, Any] | None = None) -> Entry:

@@ -63,9 +63,9 @@ def step(trainer: Trainer, x: np.ndarray, labels: np.ndarray) -> str:
     for name, new in trainer.parameters().items():
         g, old = found[f"the gradient of {name}"], parameters[name].astype(np.float64)
         change = -adam.lr * (adam.weight_decay * old + g / (abs(g) + adam.eps))
-        agree(
-            f"the update of {name}", new - old, (old + change).astype(np.float32) - old, "AdamW's"
-        )
+        rounding = 2 * np.spacing(abs(new))  # a small update is only a few last places
+        moved = new - old + np.clip(change - (new - old), -rounding, rounding)
+        agree(f"the update of {name}", moved, change, "AdamW's")
     return verdict
 
 

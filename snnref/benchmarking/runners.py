@@ -46,7 +46,8 @@ class Local:
             self.job = job = jobs.make(self.entry, self.task)
             with self.confined():
                 memory = self.first_steps(job)
-                return Timing(label, TIMED, job.judge(), job.where, [], *memory)
+                with threadpoolctl.threadpool_limits(1, "blas"):  # small products, which spin
+                    return Timing(label, TIMED, job.judge(), job.where, [], *memory)
         except Wrong as error:
             return Timing(label, WRONG, str(error))
         except Unavailable as error:
