@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import importlib
 import sys
-from typing import Any, Iterable, Mapping
+from typing import Any, Callable, Iterable, Sequence
 
+import numpy as np
 import torch
 from torch.autograd.function import once_differentiable
 
@@ -31,6 +33,7 @@ def layer(
     *,
     steps: int | None = None,
     snntorch: bool = False,
+    result: Sequence[int] | None = None,
     **inputs: torch.Tensor | None,
 ) -> dict[str, torch.Tensor]:
     """Run a layer over a sequence, where :func:`ipu_impl.options` says.
@@ -38,6 +41,7 @@ def layer(
     Args:
         x: the input current, [T, B, N]; or [B, N], to be held for ``steps`` steps.
         snntorch: see :class:`ipu_impl.call.Call`.
+        result: another shape for the traces. They are not views, so ``detach_`` works on them.
         **inputs: parameters and starting state. They are converted to the type of ``x``.
 
     Returns:
@@ -50,21 +54,21 @@ def layer(
     tensors = {"x": x, **{k: v.to(x.dtype) for k, v in inputs.items() if v is not None}}
     shape = tuple(x.shape) if steps is None else (steps, *x.shape)
     traces = ("spikes", "v", "i") if neuron.current else ("spikes", "v")
-    traced = tracing()
+    result = shape if result is None else tuple(result)
     learning = torch.is_grad_enabled()
     wanted = [f"grad_{k}" for k, v in tensors.items() if learning and v.requires_grad]
     shapes = tuple((name, tuple(tensor.shape)) for name, tensor in tensors.items())
     describe = functools.partial(
         _call, neuron, shape, _DTYPES[x.dtype], shapes, (*traces, *wanted), snntorch
     )
-    if traced:
+    if tracing():
         popart = importlib.import_module("ipu_impl.popart")
         results = popart.layer(describe(traces), tensors)
-        return {name: results[name] for name in traces}
+        return {name: results[name].reshape(result) for name in traces}
     if x.device.type != "cpu":
         raise TypeError(f"the codelets take tensors on the CPU, but the input is on {x.device}")
-    results = _Layer.apply(describe, tuple(tensors), traces, *tensors.values())
-    return dict(zip(traces, results))
+    job = _Job(describe, tuple(tensors), traces, result, running.current())
+    return dict(zip(traces, _Layer.apply(job, *tensors.values())))
 
 
 @functools.lru_cache(maxsize=256)
@@ -87,35 +91,38 @@ _split = functools.lru_cache(maxsize=256)(Call.split)
 
 def _run(
     call: Call, options: running.Options, tensors: Iterable[tuple[str, torch.Tensor]]
-) -> Mapping[str, torch.Tensor]:
-    arrays = {name: tensor.detach().numpy() for name, tensor in tensors}
-    results = running.runner(call, options)(**arrays)
-    return {name: torch.from_numpy(array) for name, array in results.items()}
+) -> dict[str, np.ndarray]:
+    shapes = call.given
+    arrays = {name: tensor.detach().numpy().reshape(shapes[name]) for name, tensor in tensors}
+    return running.runner(call, options)(**arrays)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Job:
+    describe: Callable[[tuple[str, ...]], Call]
+    inputs: tuple[str, ...]  #: ``x`` first
+    traces: tuple[str, ...]
+    result: Sequence[int]
+    options: running.Options
 
 
 class _Layer(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, describe: Any, names: tuple[str, ...], traces: tuple[str, ...], *tensors: Any
-    ) -> tuple[torch.Tensor, ...]:
-        forward, _, saved = _split(describe(()))
-        ctx.options = running.current()
-        results = _run(forward, ctx.options, zip(names, tensors))
-        ctx.describe, ctx.names, ctx.traces, ctx.kept = (
-            describe,
-            names,
-            traces,
-            (*names[1:], *saved),
-        )
+    def forward(ctx: Any, job: _Job, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        forward, _, saved = _split(job.describe(()))
+        arrays = _run(forward, job.options, zip(job.inputs, tensors))
+        results = {name: torch.from_numpy(a.reshape(job.result)) for name, a in arrays.items()}
+        ctx.job, ctx.kept = job, (*job.inputs[1:], *saved)
         ctx.save_for_backward(*tensors[1:], *(results[source] for source in saved.values()))
         ctx.set_materialize_grads(False)
-        return tuple(results[name] for name in traces)
+        return tuple(results[name] for name in job.traces)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *cotangents: Any) -> tuple[torch.Tensor | None, ...]:
-        seeds = {name: d for name, d in zip(ctx.traces, cotangents) if d is not None}
-        _, backward, _ = _split(ctx.describe(tuple(seeds)))
+        job = ctx.job
+        seeds = {name: d for name, d in zip(job.traces, cotangents) if d is not None}
+        _, backward, _ = _split(job.describe(tuple(seeds)))
         tensors = [*zip(ctx.kept, ctx.saved_tensors), *((f"d_{k}", d) for k, d in seeds.items())]
-        results = _run(backward, ctx.options, tensors)
-        return (None, None, None, *(results.get(f"grad_{name}") for name in ctx.names))
+        found = {k: torch.from_numpy(a) for k, a in _run(backward, job.options, tensors).items()}
+        return (None, *(found.get(f"grad_{name}") for name in job.inputs))

@@ -226,9 +226,10 @@ class SpikingNeuron(nn.Module):
             x.reshape(-1, neurons) if held else x.reshape(steps, -1, neurons),
             steps=steps if held else None,
             snntorch=True,
+            result=result,
             **inputs,
         )
-        results = {k: traces[v].view(result) for k, v in _TRACE.items() if v in traces}
+        results = {k: traces[v] for k, v in _TRACE.items() if v in traces}
         if self.surrogate_disable:
             results["spk"] = results["spk"].detach()
         if self._graded():

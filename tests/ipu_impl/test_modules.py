@@ -213,6 +213,16 @@ def test_hidden_sequences_continue_and_can_be_detached():
     assert not x.grad[:T].any() and x.grad[T:].all()
 
 
+def test_results_are_ordinary_tensors():
+    lif, x = snn.Leaky(0.5), current(B, N).requires_grad_()
+    spk, mem = lif(x)
+    spk.mul_(2).sum().backward()
+    assert x.grad.all() and not mem.detach_().requires_grad
+    with torch.inference_mode():
+        assert torch.equal(lif(x.t().contiguous().t(), lif.init_leaky())[1], x)
+        assert lif(torch.tensor(1.5))[0].item() == 1
+
+
 def test_modules_survive_copying_and_follow_a_loaded_reset():
     lif, x = make(snn, "RLeaky", reset_mechanism="zero"), current(T, B, N)
     loaded, file = make(snn, "RLeaky", seed=3), io.BytesIO()
