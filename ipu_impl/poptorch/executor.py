@@ -43,6 +43,9 @@ def _no_backward(*args: Any, **kwargs: Any) -> NoReturn:
 class PoplarExecutor:
     """A wrapped model. The first call compiles it; other attributes are the model's."""
 
+    model: nn.Module
+    _update: updates.Update
+
     def __init__(
         self, model: Any, options: Options | None, training: bool, optimizer: Any = None
     ) -> None:

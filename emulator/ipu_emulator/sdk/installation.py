@@ -58,7 +58,7 @@ def compiler() -> list[str]:
     raise Unavailable(f"{what}, and the SDK bridge needs one. Install g++, or set CXX.")
 
 
-def _stamp(path: str | Path) -> tuple[str, int, int]:
+def _stamp(path: Path) -> tuple[str, int, int]:
     status = os.stat(path)
     return os.path.realpath(path), status.st_size, status.st_mtime_ns
 
@@ -73,7 +73,7 @@ def build(source: Path, packages: Sequence[str], flags: Sequence[str] = ()) -> P
         command += ["-Xlinker", "-rpath", "-Xlinker", f"{root}/lib"]
     libraries = [root / "lib" / f"lib{package}.so" for package, root in roots.items()]
     texts = [toolchain.file_digest(path) for path in (source, FOLDER / "bridge.hpp")]
-    key = toolchain.digest(command, texts, [_stamp(path) for path in (program, *libraries)])
+    key = toolchain.digest(command, texts, [_stamp(path) for path in (Path(program), *libraries)])
     product = toolchain.cache_root() / f"sdk-{key}" / source.stem
     if not product.exists():
         with toolchain.workshop(product.parent) as scratch:
