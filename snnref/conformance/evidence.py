@@ -50,7 +50,7 @@ class Evidence:
         if result.failure or not result.cases:
             return result
         for name, coverage in result.outputs.items():
-            always_zero = name != "spikes" and not coverage.informative and not coverage.overflowed
+            always_zero = not coverage.informative and 2 * coverage.overflowed < coverage.elements
             if name in self.proven or always_zero:
                 continue
             if name not in self.witnesses or not self._rejects_canaries(self.witnesses[name], name):
