@@ -17,11 +17,12 @@ from snnref.spec.trainer import Arrays, Trainer
 #: Two right runs part ways at a flipped spike. Their gradients may differ by this share of their
 #: length, in fp32 and in narrower formats. This only shows that both did the same work.
 GAP, NARROW_GAP = 0.01, 0.2
-_JUDGED = 8  # samples
+_JUDGED = 8  # samples of a network's batch
+_JUDGED_ELEMENTS = 1 << 24  # of a lone layer's trace; the standard workload has fewer
 
 
 def layer(neuron: Neuron, numerics: Numerics, inputs: Mapping[str, Any], outputs: Any) -> str:
-    """Judge every element of the spikes, the potential if it is there, and ``grad_x``."""
+    """Judge the spikes, the potential if it is there, and ``grad_x``."""
     for name in ("spikes", "grad_x"):
         if not isinstance(outputs, Mapping) or outputs.get(name) is None:
             raise Wrong(f"it must return a dict with {name!r}, or it has not done the work")
@@ -29,10 +30,16 @@ def layer(neuron: Neuron, numerics: Numerics, inputs: Mapping[str, Any], outputs
     for name, array in traces.items():
         if name != "spikes" and np.asarray(array).dtype != numerics.dtype:
             raise Wrong(f"{name} is {np.asarray(array).dtype}, but {numerics.storage} was declared")
-    judgement = judge_trace(neuron, {**inputs, **traces}, numerics)
+    trace, shape = {**inputs, **traces}, inputs["x"].shape
+    stride = min(-(-inputs["x"].size // _JUDGED_ELEMENTS), shape[1])
+    if stride > 1 and all(np.shape(array) == shape for array in traces.values()):
+        for name, array in trace.items():
+            if np.ndim(array) > 1:
+                trace[name] = np.asarray(array)[..., ::stride, :]
+    judgement = judge_trace(neuron, trace, numerics)
     if not judgement:
         raise Wrong(str(judgement))
-    return "passed the judge"
+    return "passed the judge" + f" on one sample in {stride}" * (stride > 1)
 
 
 def step(trainer: Trainer, x: np.ndarray, labels: np.ndarray) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from snnref import UsageError
-from snnref.benchmarking import Entry, Workload, race, workload
+from snnref.benchmarking import Entry, Workload, judging, race, workload
 from snnref.engine import NumbaTrainer
 from snnref.spec.network import dsnn
 from tests.bench import kernels
@@ -60,6 +60,12 @@ def test_what_does_not_pass_is_not_timed(task, backend, status, words):
 def test_the_right_twins_of_those_are_timed(backend):
     (timing,) = once(TINY, backend).values()
     assert timing.status == "timed", timing.detail
+
+
+def test_a_very_large_layer_is_judged_on_some_samples_and_says_so(monkeypatch):
+    monkeypatch.setattr(judging, "_JUDGED_ELEMENTS", 1000)
+    timings = once(LAYER.resized(batch=4), kernels.lif, Entry(kernels.lif, "fp16", "fp16"))
+    assert {x.detail for x in timings.values()} == {"passed the judge on one sample in 3"}
 
 
 def test_a_missing_package_is_not_a_misspelt_backend(tmp_path, monkeypatch):
