@@ -43,15 +43,18 @@ def describe_vertex(
 
 
 def _array(vertex: str, field: Field, value: Any) -> Array:
-    """An edge's values. NumPy arrays must have the field's type; Python numbers take it on."""
+    """An edge's values. Arrays must have the field's type, but int64 may narrow to any integer."""
     what = f"{vertex}: field '{field.name}'"
     place: dict[str, Any] = {"vertex": vertex, "field": field.name, "tile": 0}
     array = numeric(value, what, **place)
-    if isinstance(value, np.ndarray) and array.dtype.newbyteorder("=") != field.dtype:
-        problem = f"holds {field.type} ({field.dtype}), but is given an array of type {array.dtype}"
-        raise GraphError(f"{what} {problem}", check="type", **place)
     if field.direction == "output":
         return np.zeros(array.shape, field.dtype)
+    loose = not isinstance(value, np.ndarray) or (
+        array.dtype == np.int64 and field.dtype.kind in "iu"
+    )
+    if not loose and array.dtype.newbyteorder("=") != field.dtype:
+        problem = f"holds {field.type} ({field.dtype}), but is given an array of type {array.dtype}"
+        raise GraphError(f"{what} {problem}", check="type", **place)
     return convert(array, field.dtype, what, **place)
 
 

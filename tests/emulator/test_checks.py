@@ -110,7 +110,7 @@ def test_an_error_quotes_the_line_and_crosses_processes(source):
         ({"n": None}, "unconnected", "n"),
         ({"z": 1}, "unknown-field", "z"),
         ({"x": np.zeros(12)}, "type", "x"),
-        ({"y": np.zeros(12, "f2")}, "type", "y"),
+        ({"x": np.arange(12)}, "type", "x"),
         ({"x": "text"}, "type", "x"),
         ({"n": -1}, "type", "n"),
         ({"n": 1.5}, "type", "n"),

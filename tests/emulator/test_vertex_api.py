@@ -30,7 +30,7 @@ def test_fields_come_from_the_compiled_class(source):
 @pytest.mark.parametrize("shape", [(0,), (1,), (37,), (5, 3)])
 def test_templates_and_inheritance(source, shape):
     x = np.random.default_rng(0).normal(size=shape).astype("f2").T
-    y = np.full_like(x, 9)
+    y = np.full(x.shape, 9.0)
     out = run_vertex(source, SCALE, {"x": x, "y": y, "operand": 0.3})
     assert list(out) == ["y"] and out["y"].dtype == np.float16
     assert_array_equal(out["y"], -(x * np.float16(0.3)))
@@ -51,10 +51,9 @@ def test_scalar_edges(source):
         run_vertex(source, "Scalars", {**given, "a": [1, 2]})
 
 
-@pytest.mark.parametrize("rows", [[[1, 2, 3], [], [4]], [], np.ones((1500, 2), "i2")])
+@pytest.mark.parametrize("rows", [[[1, 2, 3], [], [4]], [], np.ones((1500, 2), int)])
 def test_two_dimensional_edges(source, rows):
-    doubled = rows.astype("i4") if isinstance(rows, np.ndarray) else rows
-    given = {"rows": rows, "doubled": doubled, "sums": np.empty(len(rows), "i4")}
+    given = {"rows": rows, "doubled": rows, "sums": np.empty(len(rows), "i4")}
     out = run_vertex(source, "Jagged", given)
     assert out["sums"].tolist() == [sum(row) for row in rows]
     assert [row.tolist() for row in out["doubled"]] == [[2 * v for v in row] for row in rows]
