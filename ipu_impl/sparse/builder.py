@@ -83,7 +83,7 @@ class Builder:
         return ipu.Sequence(*(ipu.Execute(self.sets[name]) for name in names))
 
     def sum_rows(self, step: str, matrix: ipu.Tensor, tiles: np.ndarray, dtype: str) -> ipu.Tensor:
-        """Sum the rows of a matrix, row k of which lies on ``tiles[k]``, as a tree.
+        """Sum the rows of a matrix, as a tree, on ``tiles``, where those rows lie.
 
         Each group of rows is summed on its own tiles, a few columns on each, so that little
         crosses between IPUs. The groups depend on the number of rows alone, and so the result does
@@ -93,7 +93,8 @@ class Builder:
         while not level or len(matrix) > 1:
             rows, columns = matrix.shape
             heights = cut(rows, ceil_div(rows, ceil_div(rows, _FAN_IN)))
-            level, span = level + 1, min(span * heights[0], len(tiles))
+            level += 1
+            span = min(span * heights[0], len(tiles)) if len(heights) > 1 else len(tiles)
             grid = Grid(heights, cut(columns, round_up(ceil_div(columns, span), GROUP)))
             group, part = np.indices(grid.begins.shape).reshape(2, -1)
             homes = tiles[np.minimum(group * span, len(tiles) - span) + part]

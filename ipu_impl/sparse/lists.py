@@ -56,7 +56,7 @@ class Lists:
         builder.add("build lists", "BuildList", owners, fields, cycles)
 
     def _pack(self, marks: ipu.Tensor, size: int) -> ipu.Tensor:
-        """Each stretch of tiles packs its own marks, a sample on each tile."""
+        """Each stretch of tiles packs its own marks. A short one leaves that to the owners."""
         builder, width, (count, batch, words) = self.builder, self.place.width, marks.shape
         stretch = MARKED * ceil_div(builder.workers, width)  # so that each worker has a word
         sample, part = np.indices((batch, ceil_div(count, stretch))).reshape(2, -1)
@@ -65,10 +65,16 @@ class Lists:
         packed = builder.graph.add_variable("unsigned", (batch, ceil_div(size, MARKED)), "packed")
         begins = sample * packed.shape[1] + first * width // MARKED
         outs = packed.regions(begins, begins - (-neurons // MARKED))
-        homes = self.place.tiles[np.maximum(end - 1 - sample % stretch, 0)]
+        own = self.place.tiles[first + sample % (end - first)]
+        homes = np.where(end - first == stretch, own, self.owners[sample])
         builder.graph.set_tile_mapping(outs, homes)
         rows = ((sample * count + edge) * words for edge in (first, end))
-        fields = {"marks": marks.transpose(1, 0, 2).regions(*rows), "packed": outs}
-        fields.update({"width": width, "words": words, "neurons": neurons})  # type: ignore[dict-item]
+        fields = {
+            "marks": marks.transpose(1, 0, 2).regions(*rows),
+            "packed": outs,
+            "width": width,
+            "words": words,
+            "neurons": neurons,
+        }
         builder.add("pack marks", "PackMarks", homes, fields, costs.pack(stretch * words))
         return packed

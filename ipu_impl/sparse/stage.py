@@ -124,7 +124,8 @@ class Stage:
         builder, columns = self.builder, self.builder.job.batch * self.layer.capacity
         tiles = np.concatenate([senders, self.tiles[: len(self.tiles) * self.full]])
         rows = builder.variable("float", tiles, columns, f"{self.index}.partials")
-        self._gradient = builder.sum_rows("sum gradients", rows, tiles, builder.job.dtype)
+        adders = tiles if self.layer.hidden else self.tiles  # the loss has no tiles of its own
+        self._gradient = builder.sum_rows("sum gradients", rows, adders, builder.job.dtype)
         self._feedback = rows[len(senders) :].split() if self.full else builder.nothing("float")
         return rows[: len(senders)]
 

@@ -37,6 +37,7 @@ class SparseIpuTrainer(SparseTrainer):
         neurons_per_tile: by default, the least even number for which the tiles suffice.
         checks: whether the emulator checks every load and store.
         place: ``"emulator"``, ``"ipumodel"`` or ``"ipu"``.
+        seed: that of stochastic rounding. The default is the sparsity's.
         altered: copies of source files, by name, to compile in place of the installed ones.
     """
 
@@ -53,6 +54,7 @@ class SparseIpuTrainer(SparseTrainer):
         checks: bool = False,
         target: ipu.Target | None = None,
         place: str = "emulator",
+        seed: int | None = None,
         altered: Mapping[str, Path] | None = None,
     ) -> None:
         numerics = Numerics.named(numerics)
@@ -61,7 +63,8 @@ class SparseIpuTrainer(SparseTrainer):
             numerics = Numerics.named(own.get(numerics.name, numerics))
         running.floating_point(numerics)
         super().__init__(network, optimizer, numerics, sparsity)
-        self._options = running.Options(place, checks=checks, seed=self.sparsity.seed % 2**64)
+        seed = self.sparsity.seed % 2**64 if seed is None else seed
+        self._options = running.Options(place, checks=checks, seed=seed)
         self.target = target_of(ipus, target)
         count = self.target.num_ipus
         self.where = running.where(place) + f", {count} IPUs" * (count > 1)
@@ -184,6 +187,21 @@ class SparseIpuTrainer(SparseTrainer):
         self._engine.write("settings", np.array(self._adamw(), np.float32))
         self._engine.run(UPDATE)
         return not (self.scaled and self._engine.read("flags").any())
+
+    def spikes(self, parameters: Arrays, x: SpikeLists, counted: bool) -> np.ndarray:
+        """For autograd: the output's spikes under these parameters, from lists that are checked."""
+        self._load(x.shape[1], x.capacity, False)
+        for name, value in parameters.items():
+            self._write("parameter", name, value)
+        forward = self._run(x, None)
+        if counted:
+            self._account(x, forward, self.inference_overflow)
+        return SpikeLists.of(self._lists(len(self.layers) - 1), self.network.outputs).spikes()
+
+    def gradients(self, d_spikes: np.ndarray) -> Arrays:
+        """For autograd: the backward pass of the latest :meth:`spikes`."""
+        self._backward(d_spikes)
+        return {name: self._read("gradient", name) for name in self._shapes}
 
     def _lists(self, index: int) -> Arrays:
         tallies, layer = self._sequence(f"{index}.tallies"), self.layers[index]

@@ -4,6 +4,7 @@ from snnref.sparse.check import SparseCheckFailed, check_sparse
 from snnref.sparse.judge import judge_sparse
 from snnref.sparse.oracle import simulate_sparse
 from snnref.sparse.registry import sparse_trainer
+from snnref.sparse.step import judge_sparse_step
 from snnref.spec.sparse import Sparsity
 from snnref.spec.sparse_lists import SpikeLists, SpikeOverflow
 
@@ -14,6 +15,7 @@ __all__ = [
     "SpikeOverflow",
     "check_sparse",
     "judge_sparse",
+    "judge_sparse_step",
     "simulate_sparse",
     "sparse_trainer",
 ]

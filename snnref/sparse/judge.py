@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -17,13 +17,12 @@ from snnref.judge.arithmetic import Ball, Matrix, Rounded, Terms
 from snnref.judge.compare import Scorer
 from snnref.judge.verdict import Coverage
 from snnref.sparse.lists import judge_lists
-from snnref.sparse.oracle import delayed, feedback_matrix
+from snnref.sparse.oracle import delayed, feedback_matrix, layer_values
 from snnref.spec import Numerics, UsageError
 from snnref.spec.network import Network
 from snnref.spec.sparse import (
     SparseLayer,
     Sparsity,
-    checked_parameters,
     cotangent,
     input_lists,
     sparse_layers,
@@ -171,22 +170,37 @@ def judge_sparse(
     ``x``, ``d_spikes`` and ``v`` in a trace must be the very values that the neurons and the lists
     were made from, not roundings of wider ones. With ``d_spikes=None`` there is no backward pass.
     """
-    rounded, values = Rounded(Numerics.named(numerics)), checked_parameters(network, parameters)
-    lists, delay = input_lists(network, sparsity, x, updates), int(sparsity.delay)
-    if d_spikes is not None:
-        d_spikes = cotangent(network, lists.shape[1], d_spikes)
-    for name, array in {**values, "d_spikes": d_spikes}.items():
-        if array is not None and not np.isfinite(array).all():
+    rounded, lists = Rounded(Numerics.named(numerics)), input_lists(network, sparsity, x, updates)
+    arguments = (network, sparsity, parameters, lists, traces, rounded, updates)
+    if d_spikes is None:
+        return replay(*arguments, None)
+    d_spikes = cotangent(network, lists.shape[1], d_spikes)
+    if not np.isfinite(d_spikes).all():
+        raise UsageError("d_spikes holds NaN or infinity")
+    return replay(*arguments, lambda spikes: rounded.given(d_spikes))
+
+
+def replay(
+    network: Network,
+    sparsity: Sparsity,
+    parameters: Mapping[str, Any],
+    lists: SpikeLists,
+    traces: Sequence[Mapping[str, Any]],
+    rounded: Rounded,
+    updates: int,
+    seed: Callable[[np.ndarray], Ball] | None,
+) -> Judgement:
+    """``seed`` gives the allowed gradient at the output layer, from that layer's spikes."""
+    pairs = zip(sparse_layers(network, sparsity), layer_values(network, parameters))
+    layers, delay = [_Layer(k, *pair, rounded) for k, pair in enumerate(pairs)], int(sparsity.delay)
+    for name, array in parameters.items():
+        if not np.isfinite(array).all():
             raise UsageError(f"{name} holds NaN or infinity")
-    layers = [
-        _Layer(k, layer, {kind: values[name] for kind, name in layer.parameters.items()}, rounded)
-        for k, layer in enumerate(sparse_layers(network, sparsity))
-    ]
     if not isinstance(traces, (list, tuple)) or len(traces) != len(layers):
         detail = f"the result must be a list of {len(layers)} dicts, one for each layer"
         return Judgement((Violation("contract", detail=detail),))
     for layer, trace in zip(layers, traces):
-        layer.violations += layer.read(trace, lists.shape[:2], d_spikes is not None)
+        layer.violations += layer.read(trace, lists.shape[:2], seed is not None)
     if any(layer.violations for layer in layers):
         return _judgement(layers)
 
@@ -195,8 +209,8 @@ def judge_sparse(
             level = sparsity.level(updates) if layer.layer.hidden else -math.inf
             layer.forward(delayed(lists.spikes(), delay), level, sparsity.survivors)
             lists = layer.lists
-        if d_spikes is not None:
-            arriving = [rounded.given(d_spikes)]
+        if seed is not None:
+            arriving = [seed(layers[-1].trace["spikes"].astype(np.float64))]
             for layer in reversed(layers):
                 layer.backward(arriving)
                 arriving = layer.sent_back(delay) if layer.index else []

@@ -8,12 +8,12 @@ from typing import Any, Mapping, Sequence
 import numpy as np
 
 from snnref.oracle.layer import Adjoint, Layer
+from snnref.oracle.network import by_layer
 from snnref.spec import UsageError
 from snnref.spec.network import Network
 from snnref.spec.sparse import (
     SparseLayer,
     Sparsity,
-    checked_parameters,
     cotangent,
     input_lists,
     sparse_layers,
@@ -28,6 +28,12 @@ def delayed(sequence: np.ndarray, steps: int) -> np.ndarray:
     if steps:
         moved[0 if steps > 0 else -1] = 0
     return moved
+
+
+def layer_values(network: Network, parameters: Mapping[str, Any]) -> list[Arrays]:
+    """Each sparse layer's ``weight``, ``bias`` and ``recurrent`` in fp64, checked."""
+    parts = by_layer(network, parameters)
+    return [{**synapses, **neurons} for synapses, neurons in zip(parts[::2], parts[1::2])]
 
 
 def feedback_matrix(layer: SparseLayer, values: Mapping[str, np.ndarray]) -> np.ndarray | None:
@@ -115,7 +121,7 @@ def simulate_sparse(
         and ``dropped``. Given a cotangent, also ``d_spikes``, which is zero for unlisted neurons,
         ``grad_x``, ``grad_weight``, and ``grad_bias`` and ``grad_recurrent`` where they exist.
     """
-    layers, values = sparse_layers(network, sparsity), checked_parameters(network, parameters)
+    layers, values = sparse_layers(network, sparsity), layer_values(network, parameters)
     lists, delay = input_lists(network, sparsity, x, updates), int(sparsity.delay)
     steps, batch = lists.shape[:2]
     shapes = [(steps, batch, layer.size) for layer in layers]
@@ -123,8 +129,7 @@ def simulate_sparse(
         raise UsageError(f"kept must be well-formed lists of the shapes {shapes}")
     passes, traces = [], []
     for k, layer in enumerate(layers):
-        own = {kind: values[name].astype(np.float64) for kind, name in layer.parameters.items()}
-        passes.append(Pass(layer, own, delayed(lists.spikes(), delay)))
+        passes.append(Pass(layer, values[k], delayed(lists.spikes(), delay)))
         level = sparsity.level(updates) if layer.hidden else -math.inf
         keys = sparsity.keys(updates, k, steps, batch)
         traces.append(passes[-1].forward(level, keys, None if kept is None else kept[k]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import numbers
-from typing import Any, Mapping, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from snnref.spec.errors import UsageError
 from snnref.spec.network import Dense, Network, Spiking, finite, whole
 from snnref.spec.neuron import Neuron
 from snnref.spec.sparse_lists import MOST_NEURONS, SpikeLists, fold, list_keys
+from snnref.spec.trainer import checked_batch
 from snnref.spec.vocabulary import real_array, unknown
 
 __all__ = ["SparseLayer", "Sparsity", "sparse_layers"]
@@ -163,15 +164,7 @@ def input_lists(network: Network, sparsity: Sparsity, x: Any, updates: int = 0) 
         if flaw:
             raise UsageError(f"x.{flaw[0]}: {flaw[1]}")
         x, earlier = x.spikes(), x.dropped[..., 0]
-    x = real_array("x", x)
-    sample = x.shape[2:]
-    if (
-        x.shape[:1] != (network.steps,)
-        or sample not in (network.input_shape, (size,))
-        or not x.size
-    ):
-        wanted = ", ".join(map(str, [network.steps, "batch", *network.input_shape]))
-        raise UsageError(f"x must have shape [{wanted}], not {list(x.shape)}")
+    x = checked_batch(network, x)
     capacity = sparsity.input_capacity and min(sparsity.input_capacity, size)
     keys = sparsity.keys(updates, -1, *x.shape[:2]) if capacity else None
     lists = SpikeLists.from_dense(x.reshape(*x.shape[:2], size), capacity, keys=keys)
@@ -186,15 +179,3 @@ def cotangent(network: Network, batch: int, d_spikes: Any) -> np.ndarray:
     if array.shape != shape:
         raise UsageError(f"d_spikes must have shape {list(shape)}, not {list(array.shape)}")
     return array
-
-
-def checked_parameters(network: Network, parameters: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """Exactly the network's parameters, as arrays of their own dtypes."""
-    shapes = network.parameter_shapes
-    for name in sorted(set(shapes) ^ set(parameters)):
-        raise UsageError(f"{name} is {'missing' if name in shapes else 'not in this network'}")
-    arrays = {name: real_array(name, parameters[name]) for name in shapes}
-    for name, array in arrays.items():
-        if array.shape != shapes[name]:
-            raise UsageError(f"{name} is {list(array.shape)}, not {list(shapes[name])}")
-    return arrays

@@ -33,6 +33,7 @@ class SparseTrainer(Trainer):
     Attributes:
         overflow: what the training steps so far have listed and dropped.
         inference_overflow: the same for :meth:`infer` and :meth:`trace`.
+        earlier_updates: updates made elsewhere, which annealing and random survivors count too.
     """
 
     def __init__(
@@ -46,7 +47,7 @@ class SparseTrainer(Trainer):
         self.layers = sparse_layers(network, self.sparsity)
         super().__init__(network, optimizer, numerics)
         self.overflow, self.inference_overflow = (Overflow(len(self.layers)) for _ in range(2))
-        self._warned = False
+        self.earlier_updates, self._warned = 0, False
 
     @abc.abstractmethod
     def _forward(self, x: SpikeLists, labels: np.ndarray | None, recording: bool) -> Forward:
@@ -74,8 +75,13 @@ class SparseTrainer(Trainer):
             self._backward(d_spikes)
         return self._traces(d_spikes is not None)
 
+    @property
+    def age(self) -> int:
+        """The number of updates that annealing and random survivors go by."""
+        return self.earlier_updates + self.updates
+
     def _batch(self, x: Any) -> Any:
-        return input_lists(self.network, self.sparsity, x, self.updates)
+        return input_lists(self.network, self.sparsity, x, self.age)
 
     def _infer(self, x: Any) -> np.ndarray:
         forward = self._forward(x, None, False)
@@ -105,11 +111,11 @@ class SparseTrainer(Trainer):
 
     def _levels(self) -> list[float]:
         """Each layer's second threshold."""
-        level = self.sparsity.level(self.updates)
+        level = self.sparsity.level(self.age)
         return [level if layer.hidden else -math.inf for layer in self.layers]
 
     def _keys(self) -> list[int]:
-        return [self.sparsity.key(self.updates, k) for k in range(len(self.layers))]
+        return [self.sparsity.key(self.age, k) for k in range(len(self.layers))]
 
     def _adamw(self) -> list[float]:
         """The next update's constants. Both bias corrections are folded into the last two."""
