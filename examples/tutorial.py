@@ -63,6 +63,7 @@ def accuracy(spikes: torch.Tensor, labels: torch.Tensor) -> float:
 def main(argv: Sequence[str] | None = None) -> float:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", help="a folder of MNIST-format files (default: a synthetic task)")
+    parser.add_argument("--hold-out", type=float, help="test on this share of the only split")
     parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--batch-size", type=int, default=128)
     parser.add_argument("--hidden", type=int, default=1000)
@@ -70,7 +71,7 @@ def main(argv: Sequence[str] | None = None) -> float:
     parser.add_argument("--workers", type=int, default=0, help="processes that load data")
     args = parser.parse_args(argv)
     try:
-        dataset = data.load(args.data) if args.data else synthetic((1, 28, 28))
+        dataset = data.load(args.data, None, args.hold_out) if args.data else synthetic((1, 28, 28))
     except UsageError as error:
         parser.error(str(error))
     if dataset.train.shape[-2:] != (28, 28) or dataset.train.steps or dataset.classes > 10:

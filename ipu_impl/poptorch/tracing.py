@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import functools
 import operator
 import sys
 from typing import Any, Iterable
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -103,6 +105,26 @@ class Trace(Pass):
         # By id: the tensor, which keeps the id its own, and a bit for each loss upstream of it.
         self._known = {id(tensor): (tensor, 0) for tensor in on_device}
 
+    def __enter__(self) -> Pass:
+        # A mode never sees from_numpy, which gives a layer's results, nor indexing in torch 2.0.
+        self._patches = contextlib.ExitStack()
+        for owner, name in ((torch, "from_numpy"), (Tensor, "__getitem__")):
+            watched = self._watched(name, getattr(owner, name))
+            self._patches.enter_context(mock.patch.object(owner, name, watched))
+        return super().__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        self._patches.close()
+        super().__exit__(*error)
+
+    def _watched(self, name: str, function: Any) -> Any:
+        def watched(*args: Any) -> Any:
+            mine = _current.get() is self  # and not another thread's call
+            return self.apply(name, function, args, {}) if mine else function(*args)
+
+        watched.__name__ = name
+        return watched
+
     def _upstream(self, tensors: Iterable[Tensor]) -> int:
         masks = (self._known[id(t)][1] for t in tensors if id(t) in self._known)
         return functools.reduce(operator.or_, masks, 0)
@@ -114,7 +136,8 @@ class Trace(Pass):
     def apply(self, name: str, function: Any, args: Any, kwargs: Any) -> Any:
         operands = tensors_in((args, kwargs))
         ours = _called_by_a_layer()
-        on_device = ours or not operands or any(id(t) in self._known for t in operands)
+        factory = not operands and name != "from_numpy"
+        on_device = ours or factory or any(id(t) in self._known for t in operands)
         if on_device and not ours:
             _refuse_if_dynamic(name, args, kwargs)
         result = function(*args, **kwargs)

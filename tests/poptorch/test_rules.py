@@ -35,6 +35,7 @@ REFUSED = {
         lambda out, y: out.sum().item(),
         lambda out, y: out if y.max() > 0 else y,
         lambda out, y: y.numpy(),
+        lambda out, y: y[0, 0].item(),
         lambda out, y: out.to("cpu"),
         lambda out, y: int(torch.ones(1)),
     ],
@@ -76,6 +77,7 @@ def accumulated(out, y):
     [
         dead_loss,
         accumulated,
+        lambda out, y: F.mse_loss(out[:], y)[None],
         lambda out, y: identity_loss((out - y) ** 2, "mean"),
         lambda out, y: 100 * F.mse_loss(out, y),  # training starts at the loss, not at the output
         lambda out, y: F.mse_loss(torch.where(y > 0, out, out) * ON_THE_HOST[0].item(), y),
