@@ -53,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(action=action)
         add = command.add_argument
         add("--threads", type=_count, default=len(machine.processors()), help="(%(default)s)")
-        add("--rounds", type=_count, default=5 if action is paper else 7, help="(%(default)s)")
+        add("--rounds", type=_count, default=5, help="(%(default)s)")
         add("--short", action="store_true", help="small sizes, for correctness only")
         if action is not forms:
             add("--data", type=Path, metavar="DIR", help="also train on this data set")

@@ -24,7 +24,7 @@ class Plan:
     workloads: Sequence[str]
     contenders: Sequence[str]
     threads: int
-    rounds: int = 7
+    rounds: int = 5
     short: bool = False
     parts: Sequence[str] = PARTS
     data: Path | None = None

@@ -7,6 +7,7 @@ from typing import Any, Callable, Mapping, Sequence
 
 import numpy as np
 import torch
+import torch._dynamo  # the optimiser would import it later, and it would count as a step's memory
 from torch import Tensor
 from torch.nn import functional
 
