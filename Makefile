@@ -9,9 +9,9 @@ PYTEST_ARGS ?= -n 2 --dist worksteal
 check: $(VENV)/.core
 	$(BIN)/snnref check
 
-## Run the tests, against the real frameworks too.
+## Run the tests, against the real frameworks too. Idle math threads would spin against the workers.
 test: $(VENV)/.test
-	$(BIN)/pytest $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_ARGS)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -22,8 +22,9 @@ lint: $(VENV)/.test
 ## On a machine with the Poplar SDK enabled: run everything that has never run without one.
 verify-sdk:
 	$(PYTHON) -m pip install -e '.[test]'
-	$(PYTHON) -m pytest --pyargs snnref.suite --snn-backend ipumodel
-	$(PYTHON) -m pytest -m sdk
+	$(PYTHON) -m snnref doctor --require ipumodel --require poptorch
+	SNNREF_REQUIRE_SDK=1 $(PYTHON) -m pytest -m sdk tests/sdk
+	$(PYTHON) -m pytest --pyargs snnref.suite --snn-backend ipumodel --snn-examples 2
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

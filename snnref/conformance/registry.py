@@ -12,17 +12,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Callable
 
-from snnref.spec import Unavailable, UsageError
-from snnref.spec.vocabulary import unknown
+from snnref import _entry_points
+from snnref.spec import UsageError
 
 GROUP = "snnref.backends"
 DEFAULT = ("numba", "emulator")
 
 
 def installed() -> dict[str, importlib.metadata.EntryPoint]:
-    points: Any = importlib.metadata.entry_points()
-    found = points.select(group=GROUP) if hasattr(points, "select") else points.get(GROUP, ())
-    return {point.name: point for point in found}
+    return _entry_points.installed(GROUP)
 
 
 def expand(name: str) -> list[str]:
@@ -34,13 +32,7 @@ def load(name: str) -> Callable[..., Any]:
     """``name`` is an entry point, ``module:function`` or ``file.py:function``."""
     source, colon, attribute = name.rpartition(":")
     if not colon:
-        points = installed()
-        if name not in points:
-            raise unknown("backend", name, [*points, "module:function", "file.py:function"])
-        try:
-            return points[name].load()
-        except ImportError as error:
-            raise Unavailable(f"backend {name} needs a missing package: {error}") from None
+        return _entry_points.load(GROUP, name, "backend", ["module:function", "file.py:function"])
     try:
         found: Any = _from_file(Path(source)) if source.endswith(".py") else _from_module(source)
     except (Exception, SystemExit) as error:
