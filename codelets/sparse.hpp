@@ -20,7 +20,8 @@ struct List {
   unsigned spikes, listed;
 
   // Row `row` of an edge whose rows are `pitch` apart.
-  template <typename Edge> static SNNREF_INLINE List of(const Edge &lists, unsigned row, unsigned pitch) {
+  template <typename Edge>
+  static SNNREF_INLINE List of(const Edge &lists, unsigned row, unsigned pitch) {
     const Index *counts = &lists[row * pitch];
     return {counts + kCounts, counts[0], counts[1]};
   }
@@ -36,7 +37,8 @@ struct List {
 
   // Calls visit(slot, neuron) for those of slots [begin, end) with first <= neuron < last.
   template <typename Visit>
-  SNNREF_INLINE void within(unsigned begin, unsigned end, unsigned first, unsigned last, Visit visit) const {
+  SNNREF_INLINE void within(unsigned begin, unsigned end, unsigned first, unsigned last,
+                            Visit visit) const {
     for (unsigned k = find(begin, end, first); k < end && slots[k] < last; ++k)
       visit(k, slots[k]);
   }

@@ -20,8 +20,9 @@ namespace snnref {
 
 template <template <typename> class Tile, typename T>
 SNNREF_INLINE Neuron<T> neuronOf(const Tile<T> &tile) {
-  return {tile.rule,      tile.slope,     all(tile.beta),    all(tile.threshold), all(tile.alpha),
-          all(tile.gain), all(tile.bias), all(tile.v_reset), all(0)};
+  return {tile.rule,           tile.slope,        all(tile.beta),
+          all(tile.threshold), all(tile.alpha),   all(tile.gain),
+          all(tile.bias),      all(tile.v_reset), all(0)};
 }
 
 // The state after `done` steps.
@@ -33,12 +34,14 @@ SNNREF_INLINE State stateOf(const Tile &tile, const Neuron<T> &neuron, Group gro
   return neuron.settle(load(tile.h, at), tile.i.size() != 0 ? load(tile.i, at) : all(0));
 }
 
-template <typename Edge> SNNREF_INLINE unsigned rowOf(const Edge &trace, unsigned t, unsigned lanes) {
+template <typename Edge>
+SNNREF_INLINE unsigned rowOf(const Edge &trace, unsigned t, unsigned lanes) {
   return trace.size() > lanes ? t * lanes : 0;
 }
 
 template <unsigned Count, typename T>
-SNNREF_INLINE void addRows(float (&sums)[Count], const List &list, const T *matrix, unsigned width) {
+SNNREF_INLINE void addRows(float (&sums)[Count], const List &list, const T *matrix,
+                           unsigned width) {
   for (unsigned k = 0; k < list.spikes; ++k) {
     const T *row = matrix + list.slots[k] * width;
     for (unsigned c = 0; c < Count; ++c)
@@ -101,7 +104,8 @@ public:
       }
       const Neuron<T> neuron = neuronOf(*this);
       samples.groups(width, [&](Group group) {
-        const State now = neuron.step(stateOf(*this, neuron, group, t), load(x, group.shifted(row)));
+        const State now =
+            neuron.step(stateOf(*this, neuron, group, t), load(x, group.shifted(row)));
         store(h, group.shifted(t * lanes), now.h);
         if (i.size() != 0)
           store(i, group.shifted(t * lanes), now.i);
@@ -123,8 +127,8 @@ public:
   Read<Index> own;  // this step's lists
   Read<T> gradient; // [batch, capacity]: slot by slot beside them
   Updated<T> d_spikes, grad_x;
-  Updated<T> delta;     // this step's row of grad_x
-  Updated<float> carry; // the three rows of an Adjoint
+  Updated<T> delta;                    // this step's row of grad_x
+  Updated<float> carry;                // the three rows of an Adjoint
   Written<float> to_heard, to_earlier; // this tile's share of those lists' gradients
   unsigned capacity, heard_capacity;
 
@@ -144,7 +148,8 @@ public:
     list.within(list.spikes, list.listed, first, first + width, take);
   }
 
-  SNNREF_INLINE void send(unsigned b, const List &list, const T *matrix, float *out, unsigned slots) {
+  SNNREF_INLINE void send(unsigned b, const List &list, const T *matrix, float *out,
+                          unsigned slots) {
     const T *d = &delta[b * width];
     const unsigned count = width;
     if (count == 2) { // the usual width, with its factors in registers
@@ -176,9 +181,11 @@ public:
       Adjoint d = {};
       Floats d_x = {};
       if (t < steps) {
-        d = {load(carry, group), load(carry, group.shifted(lanes)), load(carry, group.shifted(2 * lanes))};
+        d = {load(carry, group), load(carry, group.shifted(lanes)),
+             load(carry, group.shifted(2 * lanes))};
         const Reported seed = {load(d_spikes, group.shifted(row)), all(0), all(0)};
-        const State last = stateOf(*this, neuron, group, t), now = stateOf(*this, neuron, group, t + 1);
+        const State last = stateOf(*this, neuron, group, t),
+                    now = stateOf(*this, neuron, group, t + 1);
         Sums none = {};
         d_x = rounded<T>(neuron.stepAdjoint(last, now, seed, d, none));
         if (grad_x.size() != 0)
@@ -191,9 +198,11 @@ public:
     });
     for (unsigned b = samples.begin; b < samples.end; ++b) {
       if (to_heard.size() != 0)
-        send(b, List::of(heard, b, heard_pitch), &weights[0], &to_heard[b * heard_capacity], heard_capacity);
+        send(b, List::of(heard, b, heard_pitch), &weights[0], &to_heard[b * heard_capacity],
+             heard_capacity);
       if (to_earlier.size() != 0)
-        send(b, List::of(earlier, b, own_pitch), &recurrent[0], &to_earlier[b * capacity], capacity);
+        send(b, List::of(earlier, b, own_pitch), &recurrent[0], &to_earlier[b * capacity],
+             capacity);
     }
     return true;
   }

@@ -43,7 +43,8 @@ SNNREF_INLINE unsigned fold(unsigned key, unsigned value) {
 
 // Writes one row of `history` to `list`, or an empty list if there is no such row.
 template <typename History>
-SNNREF_INLINE void publish(const History &history, unsigned t, unsigned steps, Written<Index> &list) {
+SNNREF_INLINE void publish(const History &history, unsigned t, unsigned steps,
+                           Written<Index> &list) {
   const unsigned pitch = list.size();
   for (unsigned k = 0; k < pitch; ++k)
     list[k] = t < steps ? history[t * pitch + k] : Index(0);

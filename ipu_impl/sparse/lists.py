@@ -65,7 +65,7 @@ class Lists:
         packed = builder.graph.add_variable("unsigned", (batch, ceil_div(size, MARKED)), "packed")
         begins = sample * packed.shape[1] + first * width // MARKED
         outs = packed.regions(begins, begins - (-neurons // MARKED))
-        own = self.place.tiles[first + sample % (end - first)]
+        own = self.place.tiles.take(first + np.remainder(sample, end - first))
         homes = np.where(end - first == stretch, own, self.owners[sample])
         builder.graph.set_tile_mapping(outs, homes)
         rows = ((sample * count + edge) * words for edge in (first, end))

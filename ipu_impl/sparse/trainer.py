@@ -122,7 +122,7 @@ class SparseIpuTrainer(SparseTrainer):
         job = dataclasses.replace(job, batch=batch, recording=old.recording or recording)
         if job == old and self._engine is not None:
             return
-        training = Training(job, self._altered)
+        training: Any = Training(job, self._altered)
         self.close()
         try:
             engine = running.start(training.graph, training.programs, self.numerics, self._options)
@@ -155,7 +155,7 @@ class SparseIpuTrainer(SparseTrainer):
         engine.write("labels", answers)
         engine.write("scale", np.full(job.batch, self.loss_scale / samples, np.float32))
         for k, (level, key) in enumerate(zip(self._levels(), self._keys())):
-            engine.write(f"{k}.level", np.float32([level]))
+            engine.write(f"{k}.level", np.array([level], np.float32))
             engine.write(f"{k}.key", np.array([key, first], np.uint32))
         engine.run(FORWARD)
         results = engine.read("results")[:samples]

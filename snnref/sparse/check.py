@@ -57,7 +57,7 @@ class SparseSubject:
         self.name = backend if isinstance(backend, str) else getattr(backend, "__name__", "backend")
         if not callable(self._call):
             raise UsageError(f"a sparse backend is a name or a function, not {backend!r}")
-        self._takes = set()
+        self._takes: set[str] = set()
         for parameter in () if self._named else inspect.signature(self._call).parameters.values():
             if parameter.kind is parameter.VAR_KEYWORD:
                 self._takes.update(ARGUMENTS)

@@ -100,7 +100,7 @@ class _Layer:
 
     def _neurons(self) -> None:
         names = [n for n in ("x", "d_spikes", "spikes", "v", "i", "grad_x") if n in self.trace]
-        trace = {name: self.trace[name] for name in names}
+        trace: Arrays = {name: self.trace[name] for name in names}
         for given, follow in (("d_spikes", ["grad_x"]), ("x", ["spikes", "v", "i"])):
             if given in trace and not np.isfinite(trace[given]).all():  # its own bound judges that
                 del trace[given]

@@ -143,7 +143,7 @@ def sparse_layers(network: Network, sparsity: Sparsity) -> tuple[SparseLayer, ..
         if hidden and sparsity.second_threshold > spiking.threshold:
             raise UsageError(
                 f"second_threshold {sparsity.second_threshold:g} is above the threshold, "
-                f"{spiking.threshold:g}, of layer {k}"
+                f"{spiking.threshold:g}, of layer {k}: lower it"
             )
         local = dataclasses.replace(neuron, recurrence="none", report="pre")
         places = {"weight": 2 * k, "bias": 2 * k, "recurrent": 2 * k + 1}

@@ -73,6 +73,12 @@ class SpikeLists:
     dropped: np.ndarray
     size: int
 
+    def __post_init__(self) -> None:
+        if whole("the size of a layer", self.size) > MOST_NEURONS:
+            raise UsageError(f"a list indexes at most {MOST_NEURONS:,} neurons, not {self.size:,}")
+        for name in LIST_FIELDS:
+            object.__setattr__(self, name, real_array(name, getattr(self, name)))
+
     @classmethod
     def of(cls, trace: Mapping[str, np.ndarray], size: int) -> SpikeLists:
         """The lists in one layer's trace."""
@@ -141,7 +147,7 @@ class SpikeLists:
     def flaw(self) -> tuple[str, str] | None:
         """The first field that makes these no lists at all, and what is wrong with it."""
         for name in LIST_FIELDS:
-            array = np.asarray(getattr(self, name))
+            array = getattr(self, name)
             if array.dtype.kind not in "iu" or array.ndim != 3:
                 return name, f"must be integers of rank 3, not {array.dtype} {list(array.shape)}"
             if name != "indices" and array.shape != (*self.shape[:2], 2):

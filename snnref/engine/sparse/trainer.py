@@ -108,7 +108,7 @@ class SparseNumbaTrainer(SparseTrainer):
             if purpose == "round":
                 for name, master in masters.items():
                     pair = Matrix.of(master), Matrix.of(self._working[name])
-                    program.stage([[copy(*pair, *master.shape, half=True)]])
+                    program.stage([[copy(*pair, len(master), master.shape[1], half=True)]])
             else:
                 if self.scaled:
                     program.stage([[learning.check_finite(a[-1], n, overflowed)] for a, n in parts])
