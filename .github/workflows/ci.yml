@@ -23,6 +23,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2 # for the leg on Python 3.8
       - run: .ci/run
 
   # The SDK's IPUModel and the real PopTorch. Start it from the Actions tab; see docs/sdk.md.

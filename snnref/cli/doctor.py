@@ -14,6 +14,7 @@ import platform
 import textwrap
 from typing import Any, Callable
 
+from snnref import _entry_points
 from snnref.conformance import registry
 from snnref.spec import Unavailable
 from snnref.spec.vocabulary import unknown
@@ -39,9 +40,8 @@ def _package(name: str, advice: str = "Reinstall snnref.") -> str:
 
 
 def _examinations() -> dict[str, Callable[[], str]]:
-    points: Any = importlib.metadata.entry_points()
-    added = points.select(group=GROUP) if hasattr(points, "select") else points.get(GROUP, ())
-    needed = "The snnTorch modules and PopTorch need it: pip install 'snnref[torch]'."
+    added = _entry_points.installed(GROUP).values()
+    needed = "The snnTorch modules and PopTorch need it: pip install torch."
     return {
         "numba": functools.partial(_package, "numba"),
         "torch": functools.partial(_package, "torch", needed),
