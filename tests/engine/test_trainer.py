@@ -3,11 +3,10 @@ import copy
 import numpy as np
 import pytest
 
-from snnref import UsageError, preset
+from snnref import UsageError, judge_step, preset
 from snnref.engine import NumbaTrainer, threads
 from snnref.spec.network import Conv, Dense, Loss, MaxPool, Network, Spiking, csnn, dsnn, named
 from snnref.spec.trainer import FIRST_SCALE, AdamW, initial_parameters
-from tests.engine.replay import check_record
 
 LIF = Spiking(threshold=0.3)
 SMALL = {"steps": 4, "classes": 3}
@@ -25,7 +24,7 @@ NETWORKS = {
     "self": dsnn((30,), 3, spiking("paper.rlif", bias=0.1, gain=0.7), (50,), **SMALL),
     "full": dsnn((30,), 3, spiking("paper.rcuba"), (70,), static=False, **SMALL),
     "full, static": dsnn((30,), 3, spiking("norse.LIFRecurrentCell"), (21,), **SMALL),
-    "multi": dsnn((30,), 3, spiking("sinabs.LIF", 0.1), (21,), **SMALL),
+    "multi": dsnn((30,), 3, spiking(preset("sinabs.LIF", surrogate="atan"), 0.2), (21,), **SMALL),
     "set": dsnn(
         (30,),
         3,
@@ -63,32 +62,32 @@ def trainer(network, numerics="fp32"):
     return NumbaTrainer(network, start, AdamW(weight_decay=0.5), numerics)
 
 
+def assert_passes(judged, x, labels):
+    judgement = judge_step(judged, x, labels)
+    assert judgement.verdict == "pass", judgement
+
+
 def same(a, b):
     return a.keys() == b.keys() and all(np.array_equal(a[name], b[name]) for name in a)
 
 
 @pytest.mark.parametrize("numerics", ["fp32", "fp16"])
 @pytest.mark.parametrize("name", NETWORKS)
-def test_each_layer_of_a_step_is_right_and_recording_changes_nothing(name, numerics):
+def test_each_layer_of_a_step_passes_the_judge(name, numerics):
     network = NETWORKS[name]
-    recorded, plain = trainer(network, numerics), trainer(network, numerics)
+    judged = trainer(network, numerics)
     for size, density in ((7, 0.2), (7, 1.0), (3, 0.5)):  # events, dense, and between
-        x, labels = batch(network, size, density)
-        counts = plain.infer(x)
-        step, record = plain.step(x, labels), check_record(recorded, x, labels)
-        assert step.loss == record.step.loss and step.applied
-        assert np.array_equal(counts, step.counts)
-        assert same(plain.state(), record.after)
+        assert_passes(judged, *batch(network, size, density))
 
 
 def test_a_batch_of_many_blocks_with_the_switches_compiled_in():
     network = dsnn((20,), 3, LIF, (600,), steps=5, classes=3)
-    check_record(trainer(network), *batch(network, 361))
+    assert_passes(trainer(network), *batch(network, 361))
 
 
 def test_a_row_longer_than_a_list_can_index():
     network = dsnn((70_000,), 3, Spiking(threshold=9), (), steps=2, classes=3, static=False)
-    check_record(trainer(network), *batch(network, 3, 0.01))
+    assert_passes(trainer(network), *batch(network, 3, 0.01))
 
 
 @pytest.mark.parametrize("numerics", ["fp32", "fp16"])
