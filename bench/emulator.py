@@ -60,10 +60,10 @@ struct Lif : MultiVertex {
 };
 """
 FIRST_CALL = """
-import sys, time, ipu_emulator
-start = time.perf_counter()
+import os, sys, time, ipu_emulator
+start, used = time.perf_counter(), sum(os.times()[:4])
 ipu_emulator.run_vertex(sys.argv[1], "Lif", {"x": [2], "v": [0], "spikes": [0], "beta": 1})
-print(time.perf_counter() - start)
+print(time.perf_counter() - start, sum(os.times()[:4]) - used)
 """
 
 
@@ -116,11 +116,12 @@ def least_times(calls: dict[str, Callable[[], object]], repeats: int) -> dict[st
     return times
 
 
-def first_call(source: Path, cache: Path, edit: int) -> float:
+def first_call(source: Path, cache: Path, edit: int) -> list[float]:
+    """Seconds on the clock, and of processor time."""
     source.write_text(f"{CODELET}// {edit}\n")
     environment = {**os.environ, "IPU_EMULATOR_CACHE": str(cache)}
     command = [sys.executable, "-c", FIRST_CALL, str(source)]
-    return float(subprocess.check_output(command, env=environment))
+    return list(map(float, subprocess.check_output(command, env=environment).split()))
 
 
 def main() -> None:
@@ -158,7 +159,8 @@ def main() -> None:
         print(f"  {label:46}{seconds * 1e3:9.2f} ms {seconds / times['one plain C++ loop']:6.1f}x")
     for label, seconds in overheads.items():
         print(f"  {label:46}{seconds * 1e3:9.2f} ms")
-    print(f"First run_vertex of a new codelet: {new:.2f} s, or {empty:.2f} s from an empty cache")
+    for label, (clock, used) in (("A new codelet", new), ("From an empty cache", empty)):
+        print(f"{label}: the first call takes {clock:.2f} s ({used:.2f} s of processor time)")
 
 
 if __name__ == "__main__":
