@@ -40,7 +40,7 @@ def __getattr__(name: str) -> Any:
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise
-        hint = f"ipu_impl.{name} needs PyTorch: pip install 'snnref[torch]'"
+        hint = f"ipu_impl.{name} needs PyTorch: pip install torch"
         raise ModuleNotFoundError(hint, name="torch") from None
     return module if name in _SUBMODULES else getattr(module, name)
 
