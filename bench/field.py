@@ -67,17 +67,17 @@ def forms(peer: str, task: Workload) -> list[dict[str, Any]]:
     }.get(peer, [{}])
 
 
-#: The winners of ``python -m bench forms`` on the machine of docs/performance.md.
+#: The fastest forms found on the machine of docs/performance.md.
 BEST: dict[str, dict[str, dict[str, Any]]] = {
     "dsnn": {
         HOISTED: {"order": "layers"},
         JELLY: {"order": "layers"},
-        COMPILE: {"order": "steps", "chunk": 5},
+        COMPILE: {"order": "layers", "chunk": 25},
         JAX: {"order": "layers", "unroll": 5},
     },
     "csnn": {
         HOISTED: {"order": "steps", "channels_last": True},
-        JELLY: {"order": "steps", "channels_last": True},
+        JELLY: {"order": "layers", "channels_last": True},
         COMPILE: {"order": "steps", "chunk": 5},
         JAX: {"order": "layers", "pool": "select"},
     },

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from bench import field
-from snnref.benchmarking import Workload, jobs
+from snnref.benchmarking import Workload, jobs, workload
 from snnref.spec.network import Network
-from snnref.spec.trainer import Trainer
 
 
 def name_of(peer: str) -> str:
     return f"{__name__}:{peer.replace('-', '_').replace('.', '_')}"
 
 
-def _trainer(peer: str, network: Network, *arguments: Any) -> Trainer:
-    task = Workload(peer, network.steps, 1, network)
-    entry = field.peer(peer, task)
-    return jobs.load(entry, task)(network, *arguments, **entry.form)
+def __getattr__(name: str) -> type:
+    """A class is made when it is asked for, so that only its own framework is imported."""
+    for peer in field.PEERS:
+        if name_of(peer) == f"{__name__}:{name}":
+            return _tuned(peer)
+    raise AttributeError(name)
 
 
-snntorch_tutorial, snntorch, spikingjelly, torch_compile, jax = (
-    functools.partial(_trainer, peer) for peer in field.PEERS
-)
+def _tuned(peer: str) -> type:
+    base: Any = jobs.load(field.peer(peer, workload("dsnn")), workload("dsnn"))
+
+    class Tuned(base):
+        def __init__(self, network: Network, *arguments: Any) -> None:
+            form = field.peer(peer, Workload(peer, network.steps, 1, network)).form
+            super().__init__(network, *arguments, **form)
+
+    return Tuned

@@ -110,7 +110,8 @@ def load(entry: Entry, workload: Workload) -> Callable[..., Any]:
     if not isinstance(entry.backend, str):
         return entry.backend
     try:
-        return (registry.load if workload.network is None else find_trainer)(entry.backend)
+        named_trainer = workload.network is not None and ":" not in entry.backend
+        return (find_trainer if named_trainer else registry.load)(entry.backend)
     except UsageError as error:
         cause = error.__context__
         lacking = cause.name if isinstance(cause, ModuleNotFoundError) else None

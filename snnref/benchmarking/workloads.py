@@ -81,6 +81,9 @@ class Workload:
         drawn = initial_parameters(self.network)
         for name, gain in zip((name for name in drawn if name.endswith("weight")), self.gains):
             drawn[name] *= np.float32(gain)
+        for name in drawn:
+            if name.endswith("recurrent"):  # at torch's scale, gradients explode with the steps
+                drawn[name] *= np.float32(0.1)
         return drawn
 
     def multiply_adds(self, hoisted: bool = True, training: bool = True) -> int:
@@ -123,8 +126,8 @@ WORKLOADS = {
         Workload("dsnn", 25, 128, dsnn()),
         Workload("csnn", 25, 128, csnn()),
         Workload("layer", 100, 32, neurons=4096),
-        _sparse("sparse5", 0.05, (1.56, 1.67, 1.5)),
-        _sparse("sparse1", 0.01, (1.67, 1.74, 1.62)),
+        _sparse("sparse5", 0.05, (2.0, 1.67, 1.42)),
+        _sparse("sparse1", 0.01, (2.0, 1.77, 1.7)),
     )
 }
 

@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from bench import field, results
+from bench import field, results, tuned
 from snnref.benchmarking import WORKLOADS, race, workload
+from snnref.training import Recipe
 
 EAGER = (field.TUTORIAL, field.HOISTED, field.JELLY)
 
@@ -31,6 +32,13 @@ def test_the_eager_peers_do_the_same_work(peer, name):
     task = workload(name).short()
     timing = race(task, [field.peer(peer, task)], rounds=1, turn=0, threads=1, isolate=False)[peer]
     assert timing.status == "timed", timing.detail
+
+
+def test_the_command_line_finds_a_peer_in_its_best_form():
+    pytest.importorskip("snntorch")
+    network = workload("sparse5").network
+    trainer = Recipe(network, tuned.name_of(field.HOISTED)).trainer()
+    assert trainer.order == field.BEST["sparse"][field.HOISTED]["order"] != "steps"
 
 
 def test_the_forms_in_use_are_among_those_that_are_tried():
