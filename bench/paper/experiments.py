@@ -33,7 +33,9 @@ RELAY = Spiking(beta=0.1, threshold=0.4)
 
 
 def _task(study: Study, name: str, **shape: Any) -> Workload:
-    return study.sized(Workload(name, 25, 128, NETWORKS[name](**shape)))
+    small = {"hidden": (16,)} if name == "DSNN" else {"channels": (4, 8)}
+    network = NETWORKS[name](**{**(small if study.short else {}), **shape})
+    return study.sized(Workload(name, 25, 128, network))
 
 
 def flops(study: Study) -> Panels:

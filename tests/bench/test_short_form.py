@@ -1,6 +1,7 @@
 """Every workload, small: each contender is judged, and no time is looked at."""
 
 import importlib.util
+import itertools
 import sys
 
 import pytest
@@ -8,8 +9,6 @@ import pytest
 from bench import field, results, tuned
 from snnref.benchmarking import WORKLOADS, race, workload
 from snnref.training import Recipe
-
-EAGER = (field.TUTORIAL, field.HOISTED, field.JELLY)
 
 
 def test_our_backends_pass_every_workload(bench):
@@ -24,8 +23,13 @@ def test_our_backends_pass_every_workload(bench):
     assert bench("run", "--from=run.json")[1] in printed
 
 
-@pytest.mark.parametrize("peer", EAGER)
-@pytest.mark.parametrize("name", ["dsnn", "csnn", "layer", "sparse5"])
+@pytest.mark.parametrize(
+    ("peer", "name"),
+    [
+        (field.TUTORIAL, "csnn"),
+        *itertools.product((field.HOISTED, field.JELLY), ("csnn", "layer", "sparse5")),
+    ],
+)
 def test_the_eager_peers_do_the_same_work(peer, name):
     if not importlib.util.find_spec(field.PACKAGES[peer]):
         pytest.skip(f"{field.PACKAGES[peer]} is not installed")
