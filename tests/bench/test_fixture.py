@@ -1,55 +1,48 @@
-import json
+"""The fixture as a user meets it. pytest runs in a subprocess, since C modules cannot reload."""
 
 import pytest
 
 pytest.importorskip("pytest_benchmark")
 
 USERS_TESTS = """
+import pytest
+
 from snnref.benchmarking import Entry
 from tests.bench import kernels
 
 SIZES = dict(steps=6, batch=2, neurons=32, rounds=2, threads=1)
 
-def test_right(snn_benchmark):
-    timings = snn_benchmark(kernels.lif, against=[Entry(numba_backend, "numba")], **SIZES)
-    with open("samples.txt", "w") as stream:
-        print(timings["lif"].seconds, len(timings["lif"].samples), file=stream)
+def test_user_right(snn_benchmark, benchmark):
+    timing = snn_benchmark(kernels.lif, against=[Entry(kernels.lif, "rival")], **SIZES)["lif"]
+    assert benchmark.group == "layer" and list(benchmark.extra_info["speedup"]) == ["rival"]
+    if benchmark.enabled:
+        assert benchmark.stats.stats.data == pytest.approx(timing.samples)
+    else:
+        assert len(timing.samples) == 1
 
-def test_wrong(snn_benchmark):
+def test_user_wrong(snn_benchmark):
     snn_benchmark(kernels.one_gradient_off, against=[], **SIZES)
 
-def test_declined(snn_benchmark):
+def test_user_declined(snn_benchmark):
     snn_benchmark(kernels.declines, against=[], **SIZES)
-
-from snnref.engine import numba_backend
 """
 
 
 @pytest.fixture
-def users_tests(pytester):
-    import snnref.benchmarking.fixture  # noqa: F401  (pytester would unload it, and Numba with it)
-    from tests.bench import kernels  # noqa: F401
-
-    pytester.makepyfile(USERS_TESTS)
-    return pytester
+def run(pytester, pytestconfig, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
+    tests = pytester.makepyfile(test_mine=USERS_TESTS)
+    return lambda *options: pytester.runpytest_subprocess(tests, "--tb=line", *options)
 
 
-def test_the_report_holds_the_races_own_times(users_tests):
-    result = users_tests.runpytest("--benchmark-only", "--benchmark-json=out.json")
+def test_the_report_holds_the_races_own_times(run):
+    result = run("--benchmark-only")
     result.assert_outcomes(passed=1, failed=1, skipped=1)
     result.stdout.fnmatch_lines(["*one_gradient_off was not timed on layer: fail: grad_x*"])
-    (report,) = json.loads((users_tests.path / "out.json").read_text())["benchmarks"]
-    best, count = map(float, (users_tests.path / "samples.txt").read_text().split())
-    assert (report["stats"]["min"], report["stats"]["rounds"]) == (pytest.approx(best), count)
-    assert report["group"] == "layer" and list(report["extra_info"]["speedup"]) == ["numba"]
+    result.stdout.fnmatch_lines(["*benchmark 'layer': 1 tests*"])
 
 
-def test_disabled_it_still_judges(users_tests):
-    users_tests.runpytest("--benchmark-disable").assert_outcomes(passed=1, failed=1, skipped=1)
-    assert (users_tests.path / "samples.txt").read_text().split()[1] == "1"
-
-
-def test_our_own_suite_in_its_short_form(users_tests, pytestconfig):
+def test_disabled_it_still_judges_a_users_tests_and_ours(run, pytestconfig):
     suite = pytestconfig.rootpath / "bench" / "test_workloads.py"
-    result = users_tests.runpytest(suite, "--benchmark-disable", "-k", "layer and fp16")
-    result.assert_outcomes(passed=1)
+    result = run(suite, "--benchmark-disable", "-k", "test_user or (layer and fp16)")
+    result.assert_outcomes(passed=2, failed=1, skipped=1)

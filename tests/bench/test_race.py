@@ -82,7 +82,7 @@ def test_a_process_of_its_own_measures_memory_and_contains_a_crash():
     names = [f"{kernels.__file__}:{name}" for name in ("hungry", "dies")]
     before = os.sched_getaffinity(0), dict(os.environ)
     hungry, dead = once(LAYER, Entry(names[0], keep_pages=True), names[1]).values()
-    assert hungry.status == "timed" and 2**26 <= hungry.step_bytes < 2**26 * 1.2
+    assert hungry.status == "timed" and hungry.step_bytes == pytest.approx(2**26, rel=0.1)
     assert hungry.peak_bytes > hungry.step_bytes
     assert (dead.status, dead.detail) == ("wrong", "its process ended with status 7")
     assert (os.sched_getaffinity(0), dict(os.environ)) == before
