@@ -1,6 +1,6 @@
 """Test accuracy after one epoch of Fashion-MNIST, as the mean of seeds 0, 1 and 2.
 
-    python bench/accuracy.py RESULTS --plot docs/figures/population.svg
+    python bench/accuracy.py RESULTS --plot docs/figures/population.png
 
 Each run leaves a JSON file in RESULTS and is not repeated, and an interrupted run of ours goes on
 from its checkpoint. All of them take about 45 minutes of one core. The exit status is 1 if a
@@ -43,8 +43,11 @@ OURS = ("numba", "emulator")
 #: Each setting, and the one that it must stay close to.
 COMPARISONS = [
     *((Setting("dsnn", ours), Setting("dsnn", "snntorch")) for ours in OURS),
-    *((Setting("dsnn", ours, "fp16"), Setting("dsnn", ours)) for ours in OURS),
-    *((Setting("dsnn", ours, "fp32", 1, 500), Setting("dsnn", ours)) for ours in OURS),
+    (Setting("dsnn", "numba", "fp16"), Setting("dsnn", "numba")),
+    *(
+        (Setting("dsnn", ours, "fp32", 1, 500), Setting("dsnn", ours))
+        for ours in (*OURS, "snntorch")
+    ),
     *((Setting("csnn", ours), Setting("csnn", "snntorch")) for ours in OURS),
 ]
 POPULATIONS = [Setting("dsnn", "numba", "fp32", 1, n) for n in (10, 20, 50, 100, 200, 500, 1000)]
@@ -56,12 +59,12 @@ def run(setting: Setting, seed: int, data: Path, results: Path) -> None:
         return
     checkpoint = result.with_suffix(".npz")
     arguments = [setting.network, "--data", data, "--seed", seed, "--json", result]
+    arguments += ["--steps", setting.steps, "--outputs", setting.outputs]
     if setting.backend == "snntorch":
         arguments.insert(0, Path(__file__).with_name("accuracy_peer.py"))
     else:
         arguments = ["-m", "snnref", "train", *arguments, "--checkpoint", checkpoint]
-        for option in Setting._fields[1:]:
-            arguments += [f"--{option}", getattr(setting, option)]
+        arguments += ["--backend", setting.backend, "--numerics", setting.numerics]
     one_thread = dict.fromkeys(
         ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"
     )
@@ -103,7 +106,6 @@ def table(results: Path) -> int:
 
 
 def plot(results: Path, path: Path) -> None:
-    from matplotlib import rc_context
     from matplotlib.figure import Figure
 
     points = {setting.outputs // 10: percentages(setting, results) for setting in POPULATIONS}
@@ -125,8 +127,7 @@ def plot(results: Path, path: Path) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with rc_context({"svg.hashsalt": "snnref", "svg.fonttype": "none"}):
-        figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+    figure.savefig(path, dpi=110)
 
 
 def main() -> int:

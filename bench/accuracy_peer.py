@@ -64,9 +64,9 @@ def read_split(folder: Path, name: str) -> tuple[torch.Tensor, torch.Tensor]:
     return torch.tensor(images[:, None]), torch.tensor(labels).long()
 
 
-def accuracy(name: str, folder: Path, seed: int) -> float:
-    network = named(name)
-    model, criterion = model_of(network, seed), functional.ce_count_loss()
+def accuracy(network: Network, folder: Path, seed: int) -> float:
+    model = model_of(network, seed)
+    criterion = functional.ce_count_loss(network.population > 1, network.classes)
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
     images, labels = read_split(folder, "train")
     order = np.random.default_rng([seed, 1]).permutation(len(labels))
@@ -77,7 +77,8 @@ def accuracy(name: str, folder: Path, seed: int) -> float:
     images, labels = read_split(folder, "t10k")
     with torch.no_grad():
         counts = [spikes_of(model, network, x / 255).sum(0) for x in images.split(BATCH)]
-    return float((torch.cat(counts).argmax(1) == labels).double().mean())
+    votes = torch.cat(counts).unflatten(1, (network.classes, -1)).sum(2)
+    return float((votes.argmax(1) == labels).double().mean())
 
 
 if __name__ == "__main__":
@@ -86,6 +87,9 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", type=Path, required=True)
+    parser.add_argument("--steps", type=int, default=25)
+    parser.add_argument("--outputs", type=int, default=10)
     options = parser.parse_args()
-    result = {"test_accuracy": accuracy(options.network, options.data, options.seed)}
+    chosen = named(options.network, outputs=options.outputs, steps=options.steps)
+    result = {"test_accuracy": accuracy(chosen, options.data, options.seed)}
     options.json.write_text(json.dumps({**result, "where": f"snnTorch {snn.__version__}"}))

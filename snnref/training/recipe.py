@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib.metadata
+import inspect
 import json
 from typing import Any, Callable, Mapping
 
 import numpy as np
 
+from snnref import _entry_points
 from snnref.conformance import registry
-from snnref.spec import Numerics, Unavailable, Unsupported, UsageError
+from snnref.spec import Numerics, Unsupported, UsageError
 from snnref.spec.network import Network, whole
 from snnref.spec.sparse import Sparsity
 from snnref.spec.trainer import AdamW, Trainer, initial_parameters
-from snnref.spec.vocabulary import unknown
 
 GROUP = "snnref.trainers"
+_ARGUMENTS = ("network", "parameters", "optimizer", "numerics")
 #: The defaults for static images and for event data.
 IMAGES = {"steps": 25, "batch_size": 128, "epochs": 1}
 EVENTS = {"steps": 100, "batch_size": 48, "epochs": 15}
@@ -24,17 +25,18 @@ EVENTS = {"steps": 100, "batch_size": 48, "epochs": 15}
 
 def find_trainer(backend: str) -> Callable[..., Trainer]:
     """``backend`` is an entry point, ``module:name`` or ``file.py:name``."""
-    if ":" in backend:
-        return registry.load(backend)
-    every: Any = importlib.metadata.entry_points()
-    found = every.select(group=GROUP) if hasattr(every, "select") else every.get(GROUP, ())
-    points = {point.name: point for point in found}
-    if backend not in points:
-        raise unknown("training backend", backend, [*points, "module:class", "file.py:class"])
+    if ":" not in backend:
+        return _entry_points.load(
+            GROUP, backend, "training backend", ("module:class", "file.py:class")
+        )
+    found = registry.load(backend)
     try:
-        return points[backend].load()
-    except ImportError as error:
-        raise Unavailable(f"backend {backend} needs a missing package: {error}") from None
+        inspect.signature(found).bind(*_ARGUMENTS)
+    except (TypeError, ValueError):
+        raise UsageError(f"{backend} must take ({', '.join(_ARGUMENTS)})") from None
+    if not (isinstance(found, type) and issubclass(found, Trainer)) or inspect.isabstract(found):
+        raise UsageError(f"{backend} is no complete subclass of snnref.training.Trainer")
+    return found
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,12 +85,9 @@ class Recipe:
                 if self.neurons_per_tile is not None:
                     placement["neurons_per_tile"] = self.neurons_per_tile
                 return sparse_trainer(self.backend, *arguments, sparsity=self.sparsity, **placement)
-            made = find_trainer(self.backend)(*arguments)
+            return find_trainer(self.backend)(*arguments)
         except Unsupported as error:
             raise UsageError(f"backend {self.backend} cannot train this: {error}") from None
-        if not isinstance(made, Trainer):
-            raise UsageError(f"{self.backend} gave {type(made).__name__}, not a Trainer")
-        return made
 
     def batches(self, epoch: int, samples: int) -> list[np.ndarray]:
         """Which samples each step of an epoch takes. Epochs count from 1."""

@@ -59,6 +59,11 @@ def test_the_defaults_are_the_recipe(train):
         )
 
 
+def test_a_trainer_of_ones_own(train):
+    result = train(f"{SMALL} --epochs 4 --backend tests.training.faulty:Plain")
+    assert result["test_accuracy"] > 0.9 and result["where"] == "on the host"
+
+
 def test_the_seed_decides_the_result(train):
     first, again, other = (train(f"{SMALL} --seed {seed}")["losses"] for seed in (1, 1, 2))
     assert first == again != other
@@ -132,6 +137,8 @@ def test_dropped_spikes_are_reported_and_survive_a_resume(train, capsys):
         ("dsnn --max-activity 2", "max_activity is above 0 and at most 1"),
         ("dsnn --sparse delai=1", "did you mean 'delay'"),
         ("dsnn --backend nmba", "did you mean 'numba'"),
+        ("dsnn --backend os:getcwd", "must take (network, parameters, optimizer, numerics)"),
+        ("dsnn --backend os.path:join", "no complete subclass"),
         ("dsnn --lr nan", "lr is a finite number"),
         ("dsnn --set alpha=0.5", "alpha cannot be set"),
         ("dsnn --plot run.txt", "a plot is one of"),
