@@ -57,7 +57,11 @@ class LayerJob(Job):
         shape = self.inputs["x"].shape
         rest = setup.named.intersection({"beta", *subject.required, *setup.pins}) - {*self.inputs}
         self.inputs.update(dataclasses.replace(setup, named=rest).complete({"beta": BETA}, shape))
-        context = {"neuron": self.neuron, "numerics": self.numerics, "chunks": shape[:1]}
+        context: dict[str, Any] = {
+            "neuron": self.neuron,
+            "numerics": self.numerics,
+            "chunks": shape[:1],
+        }
         self.arguments = {
             name: float(value) if name in subject.floats else value
             for name, value in {**context, **self.inputs}.items()
