@@ -110,6 +110,14 @@ class Setup:
     def neuron_name(self) -> str:
         return describe(self.neuron, self.base)
 
+    @property
+    def tied(self) -> set[str]:
+        """Parameters from which the backend derives another, which blurs their gradient."""
+        derived = (
+            pin for name, pin in self.pins.items() if callable(pin) and name not in self.named
+        )
+        return {source for pin in derived for source in inspect.signature(pin).parameters}
+
     def varies(self, name: str) -> bool:
         return name in self.named and name not in self.pins
 

@@ -37,6 +37,7 @@ HARD: dict[str, tuple[tuple[int, int, int], Regime]] = {
     "extreme-decays": ((8, 2, 15), regimes.extreme_decays),
     "odd-scales": ((8, 2, 17), regimes.odd_scales),
     "large-values": ((4, 2, 10), regimes.large),
+    "scaled-loss": ((3, 2, 10), regimes.scaled_loss),
     "subnormal": ((5, 2, 8), regimes.subnormal),
     "overflow": ((6, 2, 4), regimes.overflow),
     "late-loss": ((40, 2, 5), regimes.late_loss),

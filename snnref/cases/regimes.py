@@ -63,11 +63,21 @@ def odd_scales(draft: Draft) -> None:
     draft.wanted["recurrent"] = 0
 
 
+def _huge(draft: Draft) -> float:
+    return min(draft.setup.numerics.format.largest / 32, 2.0**18)
+
+
 def large(draft: Draft) -> None:
-    """Inputs and cotangents in the hundreds, as loss scaling makes them."""
+    """Potentials in the thousands in fp16, and past fp16's range in the other formats."""
     from_rest(draft)
-    draft.drive(150 * draft.noise())
+    draft.drive(draft.noise() * np.geomspace(100, _huge(draft), draft.shape[2]))
     draft.cotangents(200)
+
+
+def scaled_loss(draft: Draft) -> None:
+    """Ordinary potentials, and cotangents as large as loss scaling makes them."""
+    ordinary(draft)
+    draft.cotangents(_huge(draft))
 
 
 def late_loss(draft: Draft) -> None:

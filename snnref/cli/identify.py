@@ -14,7 +14,7 @@ from snnref.diagnosis.search import Diagnosis, diagnose
 from snnref.diagnosis.words import sentences
 from snnref.files.traces import TEXT_SUFFIXES, TraceFile
 from snnref.report.record import write_json
-from snnref.spec import Neuron, Numerics, preset
+from snnref.spec import Neuron, Numerics, UsageError, preset
 from snnref.spec.settings import parse_settings
 
 
@@ -55,4 +55,8 @@ def _from_file(path: Path, numerics: str | None, base: Neuron, pins: dict[str, f
         count="multi" if "spikes0" in file.arrays and file.arrays["spikes0"].max() > 1 else "one",
     )
     inputs, outputs = read_trace(file, widest, declaration, pins)
-    return diagnose([{**inputs, **outputs}], declaration, base)
+    diagnosis = diagnose([{**inputs, **outputs}], declaration, base)
+    if not diagnosis.fits or diagnosis.constant or diagnosis.backward == "unexplained":
+        for name in (name for name in outputs if file.resolution(name, declaration)):
+            raise UsageError(file.too_few_digits(name, declaration))
+    return diagnosis

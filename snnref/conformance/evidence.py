@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+
 import numpy as np
 
 from snnref.cases.case import Setup
@@ -19,6 +21,7 @@ class Evidence:
         self.setup = setup
         self.result = Result(backend, where, setup.neuron, setup.numerics, setup.neuron_name)
         self.proven: set[str] = set()
+        self.returned: collections.Counter[str] = collections.Counter()
         self.witnesses: dict[str, Trial] = {}
 
     def count(self, trial: Trial) -> None:
@@ -32,8 +35,10 @@ class Evidence:
     def add(self, trial: Trial) -> None:
         """Count a trial, and see which outputs it proves."""
         self.count(trial)
+        if not trial.case.chunks:  # whose joined trace has no gradients
+            self.returned.update(trial.judgement.outputs.keys())
         for name, coverage in trial.judgement.outputs.items() if not trial.violation else ():
-            if name in self.proven or not coverage.conclusive or not trial.outputs[name].any():
+            if name in self.proven or not coverage.mostly_seen or not trial.outputs[name].any():
                 continue
             if trial.case.inputs["x"].size > _SMALL:
                 self.witnesses.setdefault(name, trial)
@@ -49,13 +54,19 @@ class Evidence:
             result.doubts.append("no case was judged")
         if result.failure or not result.cases:
             return result
+        for name, count in self.returned.items():
+            if count < self.returned["spikes"]:
+                result.doubts.append(
+                    f"{name} is in only {count} of {self.returned['spikes']} results"
+                )
         for name, coverage in result.outputs.items():
             always_zero = not coverage.informative and 2 * coverage.overflowed < coverage.elements
             if name in self.proven or always_zero:
                 continue
             if name not in self.witnesses or not self._rejects_canaries(self.witnesses[name], name):
                 result.doubts.append(
-                    f"no case could tell {name} from zeros, or from 1.1 times itself"
+                    f"no case could tell {name} from zeros, or from 1.1 times itself: "
+                    "check it in a wider format, and leave it out in this one"
                 )
         self.annotate()
         return result
@@ -72,6 +83,8 @@ class Evidence:
             result.notes.append("no exact tie was reached, so > and >= were not told apart")
         if result.missing:
             result.notes.append(f"unchecked, as not returned: {', '.join(result.missing)}")
+        for name in sorted(setup.tied & setup.named):
+            result.notes.append(f"grad_{name} is not judged, since a pin is derived from {name}")
         fixed = [name for name in names.inputs_of(setup.neuron) if not setup.varies(name)]
         if fixed:
             result.notes.append(f"never varied: {', '.join(fixed)}")

@@ -52,7 +52,15 @@ def explain_failure(subject: Subject | None, setup: Setup, failed: Trial) -> tup
     ):
         return ("the convention fits most of this large trace, so the fault is a local one",)
     lines = sentences(diagnosis, setup.neuron, setup.base)
-    if probes and (not diagnosis.fits or diagnosis.backward == "unexplained"):
+    if diagnosis.fits and diagnosis.backward != "unexplained":
+        return tuple(lines)
+    worst = failed.judgement.outputs[failed.violation.output].worst
+    if 1 < worst < 100:
+        lines.append(
+            f"the error is at most {worst:.2g} times its bound, which points at rounding: narrower "
+            "arithmetic than was declared, or steps that are reordered in time"
+        )
+    if probes:
         ordinary = diagnose(probes, setup.numerics, setup.neuron)
         if ordinary.fits and ordinary.backward != "unexplained":
             lines.append(

@@ -22,7 +22,7 @@ from snnref.files.npz import check_version, write_npz
 from snnref.files.table import write_table
 from snnref.files.traces import TEXT_SUFFIXES, TraceFile, pinned
 from snnref.judge import Judgement, Violation
-from snnref.judge.trace import split_trace
+from snnref.judge.trace import is_legal, split_trace
 from snnref.spec import Neuron, Numerics, UsageError, preset
 from snnref.spec import vocabulary as names
 
@@ -207,14 +207,31 @@ def _explained(setup: Setup, result: Result, file: TraceFile | None) -> Result:
     if result.failure is None:
         return result
     violation = result.failure.violation
-    resolution = file.resolution(violation.output, setup.numerics) if file else 0.0
+    resolution = 1.5 * file.resolution(violation.output, setup.numerics) if file else 0.0
     if (
         file
         and max(violation.low - violation.value, violation.value - violation.high) <= resolution
     ):
-        doubt = (
-            f"{violation.output} in {file.path} has too few digits to be judged: print 9 or more"
-        )
+        doubt = file.too_few_digits(violation.output, setup.numerics)
         return dataclasses.replace(result, failure=None, doubts=[doubt])
     result.failure.diagnosis = explain_failure(None, setup, result.failure.found)
+    result.notes += _layout_hints(setup, result.failure.found)
     return result
+
+
+def _layout_hints(setup: Setup, trial: Trial) -> list[str]:
+    """Mistakes in writing a dump that look like a wrong kernel."""
+    if trial.violation is None or trial.violation.rule == "contract":
+        return []
+    hints = [
+        f"{name} holds integers; if they are bit patterns, save a view of them as floats"
+        for name, array in trial.trace.items()
+        if name in ("x", "v", "i") and array.dtype.kind in "iu"
+    ]
+    forward = {k: v for k, v in trial.trace.items() if k not in names.GRADIENTS}
+    if not any(name in forward for name in names.STATE):
+        swapped = {k: v.swapaxes(0, 1) if v.ndim == 3 else v for k, v in forward.items()}
+        plausible = len(swapped["x"]) > 1 and trial.violation.output in names.TRACES
+        if plausible and is_legal(setup.neuron, swapped, setup.numerics):
+            hints.append("it fits if the first axis is the batch: save [steps, batch, neurons]")
+    return hints

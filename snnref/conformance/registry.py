@@ -31,6 +31,8 @@ def expand(name: str) -> list[str]:
 def load(name: str) -> Callable[..., Any]:
     """``name`` is an entry point, ``module:function`` or ``file.py:function``."""
     source, colon, attribute = name.rpartition(":")
+    if name.endswith(".py"):
+        raise UsageError(f"name the function too: {name}:FUNCTION")
     if not colon:
         return _entry_points.load(GROUP, name, "backend", ["module:function", "file.py:function"])
     try:

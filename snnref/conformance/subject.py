@@ -91,7 +91,8 @@ class Subject:
             carried.remove("spikes0")
         chunked = "chunks" in self.arguments or carried <= self.arguments.difference(pins)
         named = self.arguments.intersection(names.INPUTS)
-        size, base = neurons or self.traits.neurons, neuron if isinstance(neuron, str) else None
+        size = self.traits.neurons if neurons is None else neurons
+        base = neuron if isinstance(neuron, str) else None
         return Setup.of(record, declared, named, pins, single, size, chunked, base)
 
     def call(self, setup: Setup, case: Case) -> dict[str, Array]:
@@ -129,7 +130,7 @@ class Subject:
         for name, value in returned.items():
             if name not in names.OUTPUTS:
                 raise names.unknown(f"output of {self.name}", name, names.OUTPUTS)
-            if value is None:
+            if value is None or name[len("grad_") :] in setup.tied:
                 continue
             array = outputs[name] = names.real_array(name, value).copy()
             # Spikes are whole numbers in any type, and a sum may stay in its accumulator.

@@ -43,6 +43,8 @@ def save_case(
 
 def load_case(path: Path) -> tuple[Neuron, Numerics, Case]:
     arrays, meta = read_npz(path)
+    if "neuron" not in meta:
+        raise UsageError(f"{path} is not a saved case; `snnref verify` judges a trace of your own")
     neuron, numerics = described(path, meta)
     inputs = names.validate(neuron, {k: v for k, v in arrays.items() if k in names.INPUTS})
     chunks = meta.get("chunks") or []

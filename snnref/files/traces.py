@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import Any, Mapping
 
@@ -64,14 +65,23 @@ class TraceFile:
         """The place of the last digit printed in a column, if there are too few; otherwise 0."""
         if not self.text or name not in self.arrays:
             return 0.0
-        values = self.arrays[name].ravel()[:2000]
-        texts = [np.format_float_positional(v, trim="-") for v in values if np.isfinite(v)]
-        digits = max(
-            (len(t.replace("-", "").replace(".", "").strip("0")) for t in texts), default=0
-        )
-        if not 2 < digits < numerics.format.precision * 0.3:
+        values = abs(self.arrays[name].ravel())
+        values = values[(values > 0) & (values <= numerics.format.largest)]
+        if (values.astype(numerics.dtype).astype(np.float64) == values).all():
             return 0.0
-        return float(np.nanmax(np.abs(values)) * 10.0 ** (1 - digits))
+        texts = [np.format_float_positional(value) for value in values[:2000]]
+        digits = max(len(text.replace(".", "").strip("0")) for text in texts)
+        place = 10.0 ** -max(len(text.partition(".")[2]) for text in texts)
+        if digits < 3:  # typed, not printed
+            return 0.0
+        if digits < numerics.format.precision * 0.3:
+            return max(place, float(values.max()) * 10.0 ** (1 - digits))
+        last_places = np.ldexp(1.0, np.frexp(values)[1] - numerics.format.precision)
+        return place if np.mean(last_places < place / 2) > 0.05 else 0.0
+
+    def too_few_digits(self, name: str, numerics: Numerics) -> str:
+        needed = math.ceil(numerics.format.precision * math.log10(2)) + 1
+        return f"{name} in {self.path} has too few digits to be judged: print it with %.{needed}g"
 
 
 def _reshaped(name: str, array: np.ndarray, shape: tuple[int, ...], full: bool) -> np.ndarray:

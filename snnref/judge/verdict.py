@@ -90,11 +90,15 @@ class Coverage:
         return (self.blind + self.overflowed) / max(self.elements, 1)
 
     @property
+    def mostly_seen(self) -> bool:
+        unseen, at_stake = self.blind + self.overflowed, self.informative + self.overflowed
+        return self.exact == self.elements or 2 * unseen <= at_stake
+
+    @property
     def conclusive(self) -> bool:
-        if self.exact == self.elements:
-            return True
-        at_stake = self.informative + self.overflowed
-        return 2 * (self.blind + self.overflowed) <= at_stake and (self.sharp > 0 or not at_stake)
+        """Whether zeros, or 1.1 times the right values, would have been rejected."""
+        decisive = self.sharp > 0 or self.exact == self.elements or not self.informative
+        return self.mostly_seen and decisive
 
     def merge(self, other: Coverage) -> None:
         for field in dataclasses.fields(self):

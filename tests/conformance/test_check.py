@@ -57,6 +57,33 @@ def test_pins_scalars_and_sizes_reach_the_kernel():
     assert failure_of(fixed, beta=0.91, gain=0.5, neurons=3).verdict == "fail"
 
 
+def test_a_gradient_through_a_derived_pin_is_left_unjudged():
+    def tied(x, beta):
+        out = snnref.simulate("paper.lif", x=x, beta=beta, gain=1 - beta.astype(float))
+        return {"spikes": out["spikes"], "v": out["v"].astype(x.dtype), "grad_beta": beta}
+
+    result = snnref.check(tied, gain=lambda beta: 1 - beta, examples=0, neurons=3)
+    assert "grad_beta is not judged" in str(result)
+
+
+def test_an_output_that_comes_and_goes_is_inconclusive():
+    def shy(x, beta, threshold, d_spikes):
+        out = lif(x, beta, threshold, d_spikes)
+        return out if len(x) < 100 else {"spikes": out["spikes"]}
+
+    result = failure_of(shy, examples=0, neurons=3)
+    assert (result.verdict, "v is in only" in str(result)) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize("name", ["v", "grad_x"])
+def test_a_clip_at_a_thousand_fails(name):
+    def clipped(x, beta, threshold, d_spikes):
+        out = lif(x, beta, threshold, d_spikes)
+        return {**out, name: out[name].clip(-1000, 1000)}
+
+    assert failure_of(clipped, numerics="fp16").failure.violation.output == name
+
+
 def test_a_kernel_may_overwrite_its_inputs():
     def destructive(x, beta, threshold, d_spikes):
         out = lif(x, beta, threshold, d_spikes)
@@ -133,6 +160,8 @@ def test_an_output_that_no_case_can_see_is_inconclusive():
         (lif, {"tie": "gte"}, "tie is one of"),
         (lif, {"rtol": 0.1}, "unknown neuron field or parameter 'rtol'"),
         (lif, {"alpha": 0.5}, "no such term"),
+        (lif, {"neurons": 0}, "positive whole number"),
+        ("kernel.py", {}, "kernel.py:FUNCTION"),
         (lif, {"examples": -1}, "examples"),
         ("nunba", {}, "did you mean 'numba'"),
         ("missing.py:f", {}, "cannot import missing.py"),

@@ -174,6 +174,24 @@ def test_too_few_digits_are_inconclusive(cli):
     assert (status, "too few digits" in printed) == (3, True)
 
 
+@pytest.mark.parametrize("slip, status", [(0, 3), (0.05, 1)])
+def test_fixed_decimals_excuse_only_small_errors(cli, slip, status):
+    x = np.linspace(0.001, 0.02, 30).astype(np.float16).reshape(-1, 1, 1)
+    x[-1] = 12.34
+    out = snnref.simulate("paper.lif", x=x, beta=0.5)
+    rows = zip(x.astype(float).flat, out["v"].flat, out["spikes"].flat)
+    Path("t.csv").write_text(
+        "x,v,spikes\n" + "".join(f"{a},{v + slip:.3f},{z}\n" for a, v, z in rows)
+    )
+    assert cli("verify", "t.csv", *DECLARED, "--set", "beta=0.5")[0] == status
+
+
+def test_a_batch_first_dump_fails_with_a_hint(cli):
+    np.savez("t.npz", **each_array(lambda a: a.reshape(9, 2, 2).swapaxes(0, 1)))
+    status, printed = cli("verify", "t.npz", *DECLARED)
+    assert (status, "the first axis is the batch" in printed) == (1, True)
+
+
 def test_a_table_holds_every_kind_of_array(tmp_path):
     shapes = {
         "x": (2, 3, 4),
