@@ -1,8 +1,11 @@
 """The fixture as a user meets it. pytest runs in a subprocess, since C modules cannot reload."""
 
+import platformdirs
 import pytest
 
 pytest.importorskip("pytest_benchmark")
+
+CACHES = platformdirs.user_cache_dir()  # pytester moves the home, and so the engine's kernels
 
 USERS_TESTS = """
 import pytest
@@ -30,6 +33,7 @@ def test_user_declined(snn_benchmark):
 
 @pytest.fixture
 def run(pytester, pytestconfig, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", CACHES)
     monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
     tests = pytester.makepyfile(test_mine=USERS_TESTS)
     return lambda *options: pytester.runpytest_subprocess(tests, "--tb=line", *options)
