@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 from typing import Any, Mapping
 
+from snnref import _entry_points
 from snnref.spec import Numerics
 from snnref.spec.network import Network
 from snnref.spec.sparse import Sparsity
 from snnref.spec.sparse_trainer import SparseTrainer
 from snnref.spec.trainer import AdamW
-from snnref.spec.vocabulary import unknown
 
 GROUP = "snnref.sparse_trainers"
 
 
-def installed() -> dict[str, importlib.metadata.EntryPoint]:
-    points: Any = importlib.metadata.entry_points()
-    found = points.select(group=GROUP) if hasattr(points, "select") else points.get(GROUP, ())
-    return {point.name: point for point in found}
+def installed() -> list[str]:
+    return list(_entry_points.installed(GROUP))
 
 
 def load(name: str) -> Any:
-    points = installed()
-    if name not in points:
-        raise unknown("sparse backend", name, points)
-    return points[name].load()
+    return _entry_points.load(GROUP, name, "sparse backend", ())
 
 
 def sparse_trainer(
