@@ -89,6 +89,8 @@ def read_gestures(path: Path) -> list[tuple[int, int, int]]:
             wanted = f"class (1 to {CLASSES}),startTime_usec,endTime_usec"
             raise UsageError(f"cannot read {path}: row {number} is not {wanted}")
         gestures.append((label - 1, start, end))
+    if not gestures:
+        raise UsageError(f"cannot read {path}: it lists no gestures")
     return gestures
 
 
@@ -106,7 +108,7 @@ def _read(lists: dict[str, Path], split: str, binning: Binning) -> Spikes:
             part["t"] -= start
             binner.add(part, label, trial)
     if not binner.labels:
-        raise UsageError(f"the trials in {listing} hold no gestures")
+        raise UsageError(f"{listing} lists no trials")
     return binner.samples()
 
 

@@ -210,6 +210,7 @@ DAMAGE = [
     (trials, replace("user01_led.aedat", b"#!AER-DAT2.0\r\n"), "no AEDAT 3.1 header"),
     (trials, replace("user01_led_labels.csv", b"12,0,5\n"), "row 1 is not class"),
     (trials, replace("trials_to_test.txt", b"../user01_led.aedat"), "no .aedat file beside it"),
+    (trials, replace("user01_led_labels.csv", b""), "it lists no gestures"),
     (trials, replace("trials_to_test.txt", b"user02.aedat"), "cannot read .*user02_labels.csv"),
     (event_folder, save("test/2/a.npy", np.array([{}])), "cannot read .*a.npy.*Python objects"),
     (event_folder, save("test/2/a.npy", np.zeros((3, 4))), "structured array"),
