@@ -123,7 +123,7 @@ def where(place: str) -> str:
 
 def start(
     graph: ipu.Graph,
-    program: ipu.Program,
+    program: ipu.Program | list[ipu.Program],
     numerics: Numerics,
     options: Options,
     shared: bool = False,

@@ -45,7 +45,7 @@ def judge_step(trainer: Trainer, x: Any, labels: Any) -> Judgement:
     if sheet.violations:
         return sheet.judgement()
     with np.errstate(all="ignore"):
-        _Replay(trainer, record, sheet).run(batch, answers)
+        Replay(trainer, record, sheet).run(batch, answers)
     if trainer.numerics.rounding == "nearest":
         _compare_unrecorded(trainer, x, labels, inferred, record, sheet)
     return sheet.judgement()
@@ -101,7 +101,7 @@ def _compare_unrecorded(
         sheet.breach("counts", "infer() and step() count different spikes from the same state")
 
 
-class _Replay:
+class Replay:
     def __init__(self, trainer: Trainer, record: Record, sheet: Sheet) -> None:
         self.trainer, self.network, self.record, self.sheet = (
             trainer,

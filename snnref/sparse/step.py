@@ -9,7 +9,7 @@ import numpy as np
 from snnref.judge import Judgement
 from snnref.judge import network_bounds as bounds
 from snnref.judge.arithmetic import Ball, Rounded
-from snnref.judge.network import _Replay
+from snnref.judge.network import Replay
 from snnref.judge.network_sheet import Sheet
 from snnref.oracle.network_parts import class_spikes
 from snnref.sparse.judge import replay
@@ -50,5 +50,5 @@ def judge_sparse_step(trainer: SparseTrainer, x: Any, labels: Any) -> Judgement:
     if found.outputs:  # so the record is well formed
         halves = [trace for trace in record.layers for _ in ("synapses", "neurons")]
         with np.errstate(all="ignore"):
-            _Replay(trainer, record._replace(layers=halves), sheet).update()
+            Replay(trainer, record._replace(layers=halves), sheet).update()
     return Judgement((*found.violations, *sheet.violations), {**found.outputs, **sheet.outputs})
