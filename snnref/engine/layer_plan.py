@@ -22,6 +22,7 @@ from snnref.spec.vocabulary import COTANGENTS, STATE
 
 _TAPE_FLOATS = 1 << 15  # a block's tapes stay in the second-level cache until it turns back
 _FAR_BYTES = 1 << 23
+_FAR_TAPE_FLOATS = 1 << 18  # from main memory, long rows gain more than small tapes do
 _GROUPS = 8
 
 
@@ -53,7 +54,9 @@ class LayerPlan:
         if mode & on.FULL:
             columns, rows = self.width, min(12, -(-batch // 2))
         else:
-            columns = min(self.width, max(256, 1 << (_TAPE_FLOATS // steps).bit_length()))
+            tape = _FAR_TAPE_FLOATS if self._mode & on.FAR else _TAPE_FLOATS
+            longest = min(tape // steps, batch * count // (2 * _GROUPS))  # leave tasks to share
+            columns = min(self.width, max(256, 1 << longest.bit_length()))
             rows = max(1, _TAPE_FLOATS // (steps * columns))
         blocks = pieces(batch, rows)
         groups = pieces(len(blocks), -(-len(blocks) // _GROUPS))
