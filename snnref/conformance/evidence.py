@@ -35,7 +35,8 @@ class Evidence:
     def add(self, trial: Trial) -> None:
         """Count a trial, and see which outputs it proves."""
         self.count(trial)
-        if not trial.case.chunks:  # whose joined trace has no gradients
+        # Joined chunks have no gradients, and in a single step autograd may not reach a decay.
+        if not trial.case.chunks and trial.case.shape[0] > 1:
             self.returned.update(trial.judgement.outputs.keys())
         for name, coverage in trial.judgement.outputs.items() if not trial.violation else ():
             if name in self.proven or not coverage.mostly_seen or not trial.outputs[name].any():

@@ -35,6 +35,7 @@ def test_user_declined(snn_benchmark):
 def run(pytester, pytestconfig, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", CACHES)
     monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would turn timing off
     tests = pytester.makepyfile(test_mine=USERS_TESTS)
     return lambda *options: pytester.runpytest_subprocess(tests, "--tb=line", *options)
 

@@ -15,6 +15,7 @@ from snnref.engine import NumbaTrainer
 DRAWN = ("flops", "width", "accuracy")  # bars with gaps, lines, and nothing
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", experiments.EXPERIMENTS)
 def test_each_experiment_gives_a_table_and_a_plot(bench, scratch, monkeypatch, name):
     monkeypatch.setattr(power, "POWERCAP", scratch)

@@ -4,6 +4,7 @@ import snnref
 from tests.ipu_impl.planted import FAULTS, planted_backend
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_planted_fault_is_caught(name, tmp_path):
     numerics = ["fp32", "fp16"][list(FAULTS).index(name) % 2]

@@ -27,6 +27,7 @@ def test_a_fault_in_the_lists_is_caught_and_named(name, numerics):
         check_sparse(faults.with_lists(fault), numerics=numerics, cases=[case])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", faults.IN_CODELETS)
 def test_a_fault_in_a_codelet_is_caught_and_named(name, tmp_path):
     change, case, words = faults.IN_CODELETS[name]
