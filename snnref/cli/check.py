@@ -6,14 +6,18 @@ import argparse
 import sys
 import time
 from pathlib import Path
+from typing import Iterator, Mapping, Sequence
 
 from tqdm import tqdm
 
+from snnref.cases.case import Array, Setup
 from snnref.cases.hard import hard_names
 from snnref.cases.real import load_stimuli
 from snnref.cli import options as shared
+from snnref.conformance import parallel
 from snnref.conformance import run as conformance
 from snnref.conformance.plan import plan
+from snnref.conformance.result import Result
 from snnref.conformance.subject import Subject
 from snnref.spec import UsageError
 from snnref.spec.settings import parse_settings
@@ -70,19 +74,12 @@ def run(options: argparse.Namespace) -> int:
         options.scalars,
         options.neurons,
     )
-    results = []
-    for number, (subject, setup) in enumerate(pairs, 1):
-        started, label = time.monotonic(), f"[{number}/{len(pairs)}]"
-        cases = conformance.all_cases(setup, options.examples, options.seed, stimuli)
-        total = len(hard_names(setup)) + options.examples + len(stimuli)
-        with tqdm(
-            cases, f"{label} {subject.name}", total, leave=False, disable=None, unit="case"
-        ) as bar:
-            result = conformance.run_cases(subject, setup, bar)
-        conformance.explain(subject, setup, result, options.save_to)
-        seconds = time.monotonic() - started
-        print(f"{label} {result.verdict}: {result.title} ({seconds:.1f} s)", file=sys.stderr)
+    check_all = parallel.results_of if parallel.workers_for(pairs) > 1 else _one_by_one
+    results, started = [], time.monotonic()
+    for result in check_all(pairs, options.examples, options.seed, stimuli, options.save_to):
         results.append(result)
+        progress = f"[{len(results)}/{len(pairs)}, {time.monotonic() - started:.0f} s]"
+        print(f"{progress} {result.verdict}: {result.title}", file=sys.stderr)
 
     # What a backend declines is no mark against it, unless the user asked for just that.
     asked = options.neuron and options.numerics
@@ -94,3 +91,19 @@ def run(options: argparse.Namespace) -> int:
     for result in (result for result in results if all(result is not other for other in kept)):
         print(f"not checked: {result.title}: declined ({'; '.join(result.declined)})")
     return shared.finish(options, kept)
+
+
+def _one_by_one(
+    pairs: Sequence[tuple[Subject, Setup]],
+    examples: int,
+    seed: int,
+    stimuli: Mapping[str, Array],
+    folder: Path,
+) -> Iterator[Result]:
+    for subject, setup in pairs:
+        cases = conformance.all_cases(setup, examples, seed, stimuli)
+        total = len(hard_names(setup)) + examples + len(stimuli)
+        with tqdm(cases, subject.name, total, leave=False, disable=None, unit="case") as bar:
+            result = conformance.run_cases(subject, setup, bar)
+        conformance.explain(subject, setup, result, folder)
+        yield result

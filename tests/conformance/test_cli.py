@@ -30,6 +30,16 @@ def test_exit_status_and_json(cli, scratch, name, status, verdict):
     assert verdict in printed.splitlines()[-1]
 
 
+def test_worker_processes_give_the_same_report(cli, scratch, monkeypatch):
+    from snnref.conformance import parallel
+
+    for workers in (1, 2):
+        monkeypatch.setattr(parallel, "workers_for", lambda pairs, count=workers: count)
+        arguments = ("--neuron", "paper.lif", "--neurons", "3", "--examples", "0")
+        assert cli("check", "numba", *arguments, "--json", f"{workers}.json")[0] == 0
+    assert (scratch / "1.json").read_text() == (scratch / "2.json").read_text()
+
+
 def test_set_changes_a_field(cli):
     assert cli("check", "tests.conformance.kernels:eager", *QUICK, "--set", "tie=ge")[0] == 0
 
