@@ -128,6 +128,44 @@ template <bool Bad> struct LocalUnset : One {
   }
 };
 
+template <bool Bad> struct EarlierPass : One {
+  void compute() {
+    for (unsigned i = 0; i < n; ++i) {
+      float zero;
+      if (!Bad || i == 0)
+        zero = 0;
+      y[i] = x[i] + zero; // EarlierPass
+    }
+  }
+};
+
+template <bool Bad> struct EarlierArray : One {
+  void compute() {
+    for (unsigned i = 0; i < n; ++i) {
+      float zeros[2];
+      zeros[Bad && i > 0] = 0;
+      y[i] = x[i] + zeros[0]; // EarlierArray
+    }
+  }
+};
+
+template <bool Bad> struct CopyUnset : One {
+  void compute() {
+    float buffer[16];
+    std::memcpy(buffer, &x[0], (n - Bad) * sizeof(float));
+    std::memcpy(&y[0], buffer, n * sizeof(float)); // CopyUnset
+  }
+};
+
+template <bool Bad> struct CopyUnsetTwice : One {
+  void compute() {
+    float first[16], second[16];
+    std::copy(x.begin(), x.end() - Bad, first);
+    std::memcpy(second, first, sizeof first);
+    std::copy(second, second + n, y.begin()); // CopyUnsetTwice
+  }
+};
+
 static const float table[3] = {0, 0, 0};
 template <bool Bad> struct TableIndex : One {
   void compute() {

@@ -72,9 +72,8 @@ class Frame:
         escaped: set[str] = set()
         for line, text in zip(lines, code):
             if declared := _DECLARED.match(line):
-                record = self.module.record(declared[2])
-                self.names[declared[1]] = record.get("name", "")
-                if "arg" not in record and not declared[1].startswith("%__"):
+                self.names[declared[1]] = self.module.record(declared[2]).get("name", "")
+                if self._starts_unset(declared):
                     unset.add(declared[1])
                 continue
             if " = alloca " in text:
@@ -95,6 +94,10 @@ class Frame:
                         self.moved.add(local)
         scalars = {name for name, parts in self.locals.items() if parts[0] in SCALARS}
         self.flagged = (self.flagged & scalars) - escaped - self.moved
+
+    def _starts_unset(self, declared: re.Match[str]) -> bool:
+        """Arguments and the compiler's own variables are stored before they are declared."""
+        return "arg" not in self.module.record(declared[2]) and not declared[1].startswith("%__")
 
     def _owner(self, pointer: str) -> str:
         """The object that ``pointer`` is a member of, at any depth; or else the pointer itself."""
@@ -135,6 +138,15 @@ class Frame:
             f"  {name} = call ptr @__ipu_array(ptr {original}, i64 {size}, "
             f"i64 {self._element_size(element)}, i1 zeroext {int(plain)}, ptr {label})",
         ]
+
+    def renew(self, line: str) -> list[str]:
+        """Code for a declaration: in a loop, a variable keeps nothing of the pass before."""
+        declared = _DECLARED.match(line)
+        if not declared or not self._starts_unset(declared):
+            return []
+        if declared[1] in self.flagged:
+            return [f"  store i1 false, ptr {self._derived(declared[1], 'set')}"]
+        return [f"  call void @__ipu_renew(ptr {declared[1]})"] * (declared[1] in self.moved)
 
     def _element_size(self, element: str) -> int | str:
         wrapped = re.fullmatch(r"{ \[\d+ x (\w+)\] }", self.module.types.get(element, ""))

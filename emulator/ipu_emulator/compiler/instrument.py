@@ -22,12 +22,14 @@ LINE_BITS = 20  # a site is a line number, below the position of its file in the
 _HOOKS = (
     *(f"void @__ipu_{kind}{size}(ptr, i32)" for kind in ("load", "store") for size in (2, 4)),
     *(f"void @__ipu_{kind}(ptr, i64, i64, i32)" for kind in ("load", "store", "copy_from")),
+    "void @__ipu_copied(ptr, ptr, i64, i32)",
     "void @__ipu_index(i64, i64, ptr, i1 zeroext, i32)",
     "void @__ipu_aligned(ptr, i64, i1 zeroext, i32)",
     "void @__ipu_divisor(i1 zeroext, i32)",
     "void @__ipu_unset(ptr, i32)",
     "void @__ipu_unreachable()",
     "ptr @__ipu_array(ptr, i64, i64, i1 zeroext, ptr)",
+    "void @__ipu_renew(ptr)",
     "i64 @__ipu_enter()",
     "void @__ipu_leave(i64)",
 )
@@ -56,6 +58,11 @@ _RESULTS = {
 }
 _API = str(PACKAGE / "include" / "poplar" / "Vertex.hpp")
 _ENTRY = str(PACKAGE / "runtime" / "entry.hpp")
+
+
+def _pointer(argument: str) -> str:
+    """A call's argument without its type and attributes."""
+    return re.split(r" (?=[%@]|getelementptr|inttoptr|null)", argument, maxsplit=1)[1]
 
 
 class Instrumenter:
@@ -132,7 +139,7 @@ class _Body:
             if replaced is None and code.startswith("  ") and not code.startswith("    "):
                 self.site = self.owner.site(line)
                 self._before(code, " !llvm.loop " in line)
-            self.out += replaced or [line]
+            self.out += replaced or [*self.frame.renew(line), line]
         return self.frame.finish(self.out)
 
     def _fresh(self) -> str:
@@ -224,6 +231,10 @@ class _Body:
             if bulk[1] != "set":
                 self._range(False, arguments[1], size)
             self._range(bulk[1] != "cmp", arguments[0], size)
+            if bulk[1] in ("cpy", "move"):
+                ends = [_pointer(argument) for argument in arguments[:2]]
+                if not any(map(self.frame.is_safe, ends)):
+                    self._call("copied", *(f"ptr {end}" for end in ends), f"i64 {size}")
         for position, size in _RESULTS.get(callee, ()):
             self._range(True, arguments[position], size)
         for argument in arguments:
@@ -232,6 +243,5 @@ class _Body:
 
     def _range(self, write: bool, argument: str, size: int | str) -> None:
         promised = re.search(r" align (\d+) ", argument)
-        pointer = argument[re.search(r" (?=[%@]|getelementptr|inttoptr|null)", argument).end() :]  # type: ignore[union-attr]
         alignment = int(promised[1]) if promised else 1
-        self._check(write, pointer, size, alignment, "store" if write else "copy_from")
+        self._check(write, _pointer(argument), size, alignment, "store" if write else "copy_from")

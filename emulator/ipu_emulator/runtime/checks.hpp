@@ -244,6 +244,22 @@ EXPORT void __ipu_copy_from(const char *p, uint64_t bytes, uint64_t alignment, u
   check(p, bytes, alignment, site, false, true);
 }
 
+// A copy has passed its checks. Bytes of a stack array that have no value may go to other locals,
+// which then lack one too, but not into a field.
+EXPORT void __ipu_copied(const char *to, const char *from, uint64_t bytes, unsigned site) {
+  const Region *source = slotOf(from), *target = slotOf(to);
+  if (!source || !target || source->kind != STACK || !source->startsUnwritten || source == target)
+    return;
+  for (uint64_t k = 0, first = from - source->data; k < bytes; ++k) {
+    if (source->shadow[first + k])
+      continue;
+    if (target->kind == OUTPUT || target->kind == INOUT)
+      fail(UNWRITTEN_READ, *source, first + k, {from, bytes, 1, site, false, true});
+    if (target->kind == STACK && target->startsUnwritten)
+      target->shadow[to - target->data + k] = 0;
+  }
+}
+
 // A vector of which only one lane is used must still be aligned as a whole.
 EXPORT void __ipu_aligned(const char *p, uint64_t alignment, bool write, unsigned site) {
   const Region *region = slotOf(p);
@@ -288,6 +304,11 @@ EXPORT char *__ipu_array(char *original, i64 bytes, i64 elementBytes, bool plain
   region.name = name;
   region.startsUnwritten = plain;
   return region.data;
+}
+// The array's declaration is reached, perhaps not for the first time.
+EXPORT void __ipu_renew(const char *array) {
+  if (const Region *region = slotOf(array))
+    memset(region->shadow, 0, region->bytes);
 }
 EXPORT uint64_t __ipu_enter() { return slots.used; }
 EXPORT void __ipu_leave(uint64_t used) { slots.used = used; }
