@@ -1,8 +1,9 @@
 """Kernel calls that Python plans once, and that threads then replay without the GIL.
 
 A program is a list of stages. The tasks of a stage may run at once, and a task is a list of calls.
-Threads claim tasks in order, so any number of them can finish a program, and since the shapes
-alone decide the tasks, the results do not depend on that number.
+Each thread starts on its own share of a stage, so that it meets the same weights in every stage
+and finds them in its caches. It then takes what the others have left, so any number of threads can
+finish a program. The shapes alone decide the tasks, so the results do not depend on that number.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from snnref.engine.jit.threads import pool, thread_count
 
 Task = Sequence[np.ndarray]
 
-_CLAIMED, _FINISHED = 0, 8  # counters, a cache line apart
+_FINISHED, _CLAIMS = 0, 8  # a count of tasks, and a cache line later a count for each
 _SPINS = 6_000  # about a tenth of a millisecond, after which a waiting thread sleeps
 _SCRATCH = 1  # the number of the buffer that each thread has to itself; buffer 0 starts at 0
 
@@ -61,23 +62,29 @@ class Matrix(NamedTuple):
 
 @Kernel
 def _work(
-    calls: Words, tasks: Words, count: int, counters: Words, own: Words, buffers: Words
-) -> None:
-    """Run tasks until all are finished or a wait grows long. ``own`` is [control word, task]."""
+    calls: Words, tasks: Words, stages: Words, count: int, counters: Words, workers: int,
+    own: Words, buffers: Words,
+) -> None:  # fmt: skip
+    """Work until ``count`` stages are done or a wait grows long.
+
+    ``tasks`` and ``stages`` hold where each starts. ``own`` is [control word, stage, worker].
+    """
     control = swap_control(own[0])
-    while True:
-        if own[1] < 0:
-            own[1] = min(increment(counters, _CLAIMED), count)
-        task = offset(tasks, 3 * own[1])  # tasks that must be finished, first call, end
-        spins = 0
-        while spins < _SPINS and observe(counters, _FINISHED) < task[0]:
+    while own[1] < count:
+        first, size, spins = stages[own[1]], stages[own[1] + 1] - stages[own[1]], 0
+        while spins < _SPINS and observe(counters, _FINISHED) < first:
             spins += 1
-        if spins == _SPINS or own[1] == count:
+        if spins == _SPINS:
             break
-        for index in range(task[1], task[2]):
-            invoke(calls[index * CALL_WORDS], offset(calls, index * CALL_WORDS + 1), buffers)
-        increment(counters, _FINISHED)
-        own[1] = -1
+        begin, end = size * own[2] // workers, size * (own[2] + 1) // workers
+        for k in range(begin, begin + size):  # its own share, then the others' from the far end
+            task = first + (k if k < end else (begin + end - 1 - k) % size)
+            if counters[_CLAIMS + task] == 0 and increment(counters, _CLAIMS + task) == 0:
+                for index in range(tasks[task], tasks[task + 1]):
+                    call = offset(calls, index * CALL_WORDS)
+                    invoke(call[0], offset(call, 1), buffers)
+                increment(counters, _FINISHED)
+        own[1] += 1
     swap_control(control)
 
 
@@ -113,7 +120,8 @@ class Program:
         self._control = system.FLUSH if flush else system.KEEP
         self._names: list[str] = []
         self._calls = np.empty((0, CALL_WORDS), np.int64)
-        self._tasks = np.zeros((1, 3), np.int64)  # the last row only waits for all the others
+        self._tasks = np.zeros(1, np.int64)
+        self._stages = np.zeros(2, np.int64)  # the last has no task, and waits for all the others
         self._widest = 1
         self._top = self._scratch_bytes = 0
 
@@ -139,10 +147,9 @@ class Program:
 
     def stage(self, tasks: Sequence[Task]) -> None:
         """Add tasks that start when all earlier ones have finished."""
-        earlier = len(self._tasks) - 1
-        ends = np.cumsum([len(self._calls), *(sum(map(len, task)) for task in tasks)])
-        rows = [*((earlier, *span) for span in zip(ends, ends[1:])), (earlier + len(tasks), 0, 0)]
-        self._tasks = np.concatenate([self._tasks[:-1], rows])
+        sizes = np.array([sum(map(len, task)) for task in tasks], np.int64)
+        self._tasks = np.concatenate([self._tasks, len(self._calls) + sizes.cumsum()])
+        self._stages = np.concatenate([self._stages[:-1], [len(self._tasks) - 1] * 2])
         self._calls = np.concatenate([self._calls, *(calls for task in tasks for calls in task)])
         self._widest = max(self._widest, len(tasks))
 
@@ -164,29 +171,30 @@ class _Job:
     """One run of a program."""
 
     def __init__(self, program: Program, arrays: list[np.ndarray]) -> None:
-        self.arrays = arrays
-        self._tables = program._calls, program._tasks
-        self._count = len(program._tasks) - 1
-        self._counters = (ctypes.c_int64 * 16)()
+        self.arrays, self._workers = arrays, len(arrays[0])
+        self._tables = program._calls, program._tasks, program._stages
+        self._pointers = [*map(memory.pointer, self._tables)]
+        self._tasks, self._stages = len(program._tasks) - 1, len(program._stages) - 1
+        self._counters = (ctypes.c_int64 * (_CLAIMS + self._tasks))()
         first, *others = map(memory.pointer, arrays)
-        words = ctypes.c_int64 * (len(arrays) + 3)
+        words = ctypes.c_int64 * (len(arrays) + 4)
         self._own = [
-            words(program._control, -1, 0, first + k * program._scratch_bytes, *others)
-            for k in range(len(arrays[0]))
+            words(program._control, 0, k, 0, first + k * program._scratch_bytes, *others)
+            for k in range(self._workers)
         ]
-        self._shared = (*map(memory.pointer, self._tables), self._count)
         _work.address()  # so that a helper never compiles
 
     @property
     def finished(self) -> bool:
-        return bool(self._counters[_FINISHED] == self._count)
+        return bool(self._counters[_FINISHED] == self._tasks)
 
     def work(self, worker: int) -> None:
         own, awaited, naps = self._own[worker], -1, 0
+        stages = self._stages - (worker > 0)  # only the caller waits for the end
         counters, state = ctypes.addressof(self._counters), ctypes.addressof(own)
         while not self.finished:
-            _run_now(_work, *self._shared, counters, state, state + 16)
-            if self.finished or (worker and own[1] == self._count):
+            _run_now(_work, *self._pointers, stages, counters, self._workers, state, state + 24)
+            if own[1] == stages:
                 return
             awaited, naps = own[1], naps + 1 if own[1] == awaited else 1
             time.sleep(min(naps * 2e-5, 2e-3))  # so that a busy machine gets its core back

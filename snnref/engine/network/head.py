@@ -27,6 +27,7 @@ class Head:
         self.y = context.shared(batch, after.width)
         self._rows: list[tuple[int, Operand]] = []
         self._columns: list[Operand] = []
+        self._meanwhile: list[list[np.ndarray]] = []  # tasks that only the gradient waits for
         for first, rows in pieces(batch, _SAMPLES):
             inputs = Operand(context.shared(rows, before.width), rows, depth)
             inputs = inputs.listed(context.shared, events.VALUES, _CHUNK)
@@ -47,11 +48,11 @@ class Head:
             near = context.program.scratch(rows, layout.width)
         fetch = copy(x, near, rows, depth, pad=True, half=context.half)
         turn = transpose(near, columns.matrix, rows, depth)
-        context.preparations.append([fetch, turn, list_events(self._columns[-1])])
+        self._meanwhile.append([fetch, turn, list_events(self._columns[-1])])
 
     def forward(self) -> list[list[np.ndarray]]:
         weights = self._weights.working
-        return [
+        return self._meanwhile + [
             [
                 product(inputs, weights.only(p), self.y.at(first, p * weights.first.stride), True)
                 for first, inputs in self._rows
