@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, Iterable
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from snnref.engine.jit.simd import LANES
 from snnref.engine.kernels import switches as on
 from snnref.engine.kernels.events import divisor
 from snnref.engine.layer_plan import LayerPlan
-from snnref.spec import Neuron, Numerics, Unsupported, backend, preset
+from snnref.spec import Neuron, Numerics, Unsupported, UsageError, backend, preset
 from snnref.spec import vocabulary as names
 
 _THREADED_FROM = 1 << 17  # neuron-steps; below this, waking a thread costs more than it saves
@@ -56,10 +56,12 @@ def numba_backend(
     d_spikes: Any = None,
     d_v: Any = None,
     d_i: Any = None,
+    gradients: Iterable[str] | None = None,
 ) -> dict[str, np.ndarray]:
     """Run a layer. Arguments and results are those of :func:`snnref.simulate`.
 
     Inputs are converted to the storage format of ``numerics``, and results come in it.
+    ``gradients`` names the inputs to differentiate. By default a cotangent gives them all.
     """
     inputs = {name: value for name, value in locals().items() if name in names.INPUTS}
     neuron, numerics = preset(neuron), Numerics.named(numerics)
@@ -67,7 +69,21 @@ def numba_backend(
     with ieee_arithmetic():
         given = names.validate(neuron, inputs)
         stored = {name: np.asarray(array, numerics.dtype) for name, array in given.items()}
-        return _run(neuron, numerics, stored)
+        return _run(neuron, numerics, stored, _wanted(neuron, stored, gradients))
+
+
+def _wanted(neuron: Neuron, given: Iterable[str], gradients: Iterable[str] | None) -> list[str]:
+    outputs, seeded = names.outputs_of(neuron), not set(given).isdisjoint(names.COTANGENTS)
+    known = [name for name in names.DIFFERENTIABLE if f"grad_{name}" in outputs]
+    if gradients is None:
+        gradients = known if seeded else []
+    asked = [gradients] if isinstance(gradients, str) else list(gradients)
+    for name in asked:
+        if name not in known:
+            raise names.unknown("differentiable input of this neuron", name, known)
+        if not seeded:
+            raise UsageError(f"the gradient of {name} needs a cotangent, such as d_spikes")
+    return [name for name in outputs if name in names.TRACES or name[len("grad_") :] in asked]
 
 
 def _in_panels(square: np.ndarray) -> np.ndarray:
@@ -77,15 +93,19 @@ def _in_panels(square: np.ndarray) -> np.ndarray:
     return panels
 
 
-def _run(neuron: Neuron, numerics: Numerics, given: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _run(
+    neuron: Neuron, numerics: Numerics, given: dict[str, np.ndarray], wanted: list[str]
+) -> dict[str, np.ndarray]:
     shape, dtype, full = given["x"].shape, numerics.dtype, neuron.recurrence == "full"
-    count = shape[2]
+    count, backward = shape[2], not set(wanted) <= set(names.TRACES)
+    summed = [name for name in on.ROWS if f"grad_{name}" in wanted]
     arrays = {
         name: memory.plain(np.broadcast_to(array, names.shape_of(name, neuron, shape)))
         for name, array in given.items()
-        if name not in names.PARAMETERS
+        if name not in names.PARAMETERS and (backward or name not in names.COTANGENTS)
     }
-    mode = on.switches(neuron) | on.ROUND * (numerics.storage == "fp16")
+    mode = on.switches(neuron, lean=True) | on.ROUND * (numerics.storage == "fp16")
+    mode |= (on.SUMS | on.TAPE_I) * bool(summed)
     mode |= on.AFFINE * ("gain" in given or "bias" in given)
     if shape[2] % LANES == 0:  # there are no padding neurons, which need parameters of their own
         mode |= on.UNIFORM * all(given[name].ndim == 0 for name in _SHARED if name in given)
@@ -98,18 +118,17 @@ def _run(neuron: Neuron, numerics: Numerics, given: dict[str, np.ndarray]) -> di
         weights = memory.zeros((plan.width, plan.width))
         weights[:count, :count] = given.get("recurrent", 0)
         arrays["recurrent"], arrays["transposed"] = _in_panels(weights), _in_panels(weights.T)
-    if plan.backward:
+    if backward:
         arrays["sums"] = memory.zeros((plan.groups, len(on.ROWS), plan.width))
-        if full:
+        if full and summed:
             arrays["products"] = memory.zeros((plan.groups, *arrays["recurrent"].shape))
 
-    wanted = [name for name in names.outputs_of(neuron) if plan.backward or name in names.TRACES]
-    summed = [name for name in on.ROWS if f"grad_{name}" in wanted]
+    written = [name for name in names.outputs_of(neuron) if backward or name in names.TRACES]
     origin = memory.pointer(arrays["x"])
     results = {
         name: memory.empty(names.shape_of(name, neuron, shape), dtype, origin + k * _STAGGER)
-        for k, name in enumerate(wanted, 1)
-        if name[len("grad_") :] not in summed
+        for k, name in enumerate(written, 1)
+        if name[len("grad_") :] not in on.ROWS
     }
     plan.program.run({**arrays, **results}, threaded=given["x"].size >= _THREADED_FROM)
 

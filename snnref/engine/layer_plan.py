@@ -22,7 +22,7 @@ from snnref.spec.vocabulary import COTANGENTS, STATE
 
 _TAPE_FLOATS = 1 << 15  # a block's tapes stay in the second-level cache until it turns back
 _FAR_BYTES = 1 << 23
-_FAR_TAPE_FLOATS = 1 << 18  # from main memory, long rows gain more than small tapes do
+_FAR_TAPE_FLOATS = 1 << 19  # from main memory, long rows gain more than small tapes do
 _GROUPS = 8
 
 
@@ -46,7 +46,7 @@ class LayerPlan:
         self._large = steps * batch * count >= SPECIALISE_FROM
         # Rows that are ragged, or that a product reads, pass through scratch as padded fp32.
         self._staged = bool(count % LANES or mode & on.FULL)
-        self._mode = mode | on.START | (on.SUMS | on.TAPE_I) * self.backward
+        self._mode = mode | on.START
         if not self._staged:
             far = self._large and steps * batch * count * self._itemsize >= _FAR_BYTES
             self._mode |= on.PACKED * (self._itemsize == 2) | on.FAR * far
@@ -54,7 +54,8 @@ class LayerPlan:
         if mode & on.FULL:
             columns, rows = self.width, min(12, -(-batch // 2))
         else:
-            tape = _FAR_TAPE_FLOATS if self._mode & on.FAR else _TAPE_FLOATS
+            tapes = 2 if mode & on.TAPE_I else 1
+            tape = _FAR_TAPE_FLOATS // tapes if self._mode & on.FAR else _TAPE_FLOATS
             longest = min(tape // steps, batch * count // (2 * _GROUPS))  # leave tasks to share
             columns = min(self.width, max(256, 1 << longest.bit_length()))
             rows = max(1, _TAPE_FLOATS // (steps * columns))
@@ -134,7 +135,7 @@ class LayerPlan:
         sums = program.argument("sums", self.width).at(group * len(on.ROWS), n)
         feed = feed_back if full else None
         calls += cells.backward(d_spikes, d_v, d_i, grad_x, sums=sums, feed=feed)
-        if full:
+        if full and self._mode & on.SUMS:
             first, later = listed(cells.start.at(2 * rows), rows), listed(spikes, steps * rows)
             total = weights("products", group)
             calls += [list_events(first), accumulate(first, grad_x, total)]

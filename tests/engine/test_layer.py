@@ -96,6 +96,17 @@ def test_a_large_layer_streams_the_same_bits_as_its_parts(numerics):
     assert np.allclose(alone["grad_bias"], want, rtol=2e-3, atol=0.01)
 
 
+@pytest.mark.parametrize("neuron", list(neurons()), ids=range(36))
+def test_chosen_gradients_are_those_of_a_full_pass(neuron):
+    for shape in ((5, 3, 32), (4, 2, 21)):
+        given = inputs(neuron, shape)
+        full = numba_backend(neuron, **given)
+        traces = {name: full[name] for name in vocabulary.TRACES if name in full}
+        for chosen in ([], ["x"], ["v0", "spikes0"], ["beta"]):
+            want = {**traces, **{f"grad_{name}": full[f"grad_{name}"] for name in chosen}}
+            assert same(numba_backend(neuron, **given, gradients=chosen), want), chosen
+
+
 @pytest.mark.parametrize("count", [16, 19])
 @pytest.mark.parametrize("name", PAPER)
 def test_scalars_and_absent_inputs(name, count):
@@ -147,5 +158,9 @@ def test_numerics_that_it_cannot_honour_are_declined(numerics):
 def test_bad_input_is_named():
     with pytest.raises(UsageError, match="beta must have shape"):
         numba_backend(x=np.ones((1, 1, 3)), beta=[0.5, 0.5])
+    with pytest.raises(UsageError, match="unknown differentiable input of this neuron 'alpha'"):
+        numba_backend(x=np.ones((1, 1, 3)), beta=0.5, d_v=np.ones((1, 1, 3)), gradients=["alpha"])
+    with pytest.raises(UsageError, match="the gradient of x needs a cotangent"):
+        numba_backend(x=np.ones((1, 1, 3)), beta=0.5, gradients="x")
     with pytest.raises(UsageError, match="threads is a whole number"), threads(0):
         pass
