@@ -113,6 +113,8 @@ def entry(name: str, task: Workload, **changes: Any) -> Entry:
         found = peer(name, task)
     elif name in ("emulator", "ipumodel", "ipu") and task.network is None:
         found = Entry(f"bench.codelets:{name}", name)
+    elif name == OURS and task.network is None:
+        found = Entry(name, form={"gradients": ["x"]})  # as for the peers
     else:
         found = Entry(name)
     return dataclasses.replace(found, **changes)

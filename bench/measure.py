@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import sys
 import time
 from pathlib import Path
@@ -14,6 +15,7 @@ from snnref.benchmarking import Entry, Workload, race, workload
 
 PARTS = ("races", "growth", "counts")
 HALF, ONE_THREAD = f"{field.OURS}, fp16", f"{field.OURS}, one thread"
+ALL_GRADIENTS = f"{field.OURS}, every gradient"
 GROWN = ("steps", "batch")
 
 
@@ -38,17 +40,18 @@ class Plan:
             pace = {"rounds": 1, "turn": 0, "isolate": False}
         timings = race(task, entries, threads=self.threads, **pace)
         for timing in timings.values():
-            timing.rounds = [[round(min(turn), 7)] for turn in timing.rounds]
+            timing.rounds = [[round(step, 7) for step in turn] for turn in timing.rounds]
         return timings
 
 
 def entries(task: Workload, contenders: Sequence[str], threads: int) -> list[Entry]:
     """Everyone in a workload's race."""
-    found = [Entry(field.OURS)]
+    ours = functools.partial(field.entry, field.OURS, task)
+    found = [ours()]
     if task.network is None:
-        found.append(Entry(field.OURS, HALF, "fp16"))
+        found += [ours(label=HALF, numerics="fp16"), Entry(field.OURS, ALL_GRADIENTS)]
     if threads > 1:
-        found.append(Entry(field.OURS, ONE_THREAD, threads=1))
+        found.append(ours(label=ONE_THREAD, threads=1))
     absent = {field.OURS, *field.PEERS}.difference(field.peers(task))
     found += [field.entry(name, task) for name in dict.fromkeys(contenders) if name not in absent]
     return [*found, floors.entry(task)]
@@ -56,7 +59,8 @@ def entries(task: Workload, contenders: Sequence[str], threads: int) -> list[Ent
 
 def _growth(task: Workload) -> list[Entry]:
     larger = {size: task.resized(**{size: 10 * getattr(task, size)}) for size in GROWN}
-    return [Entry(field.OURS), *(Entry(field.OURS, k, workload=x) for k, x in larger.items())]
+    ours = functools.partial(field.entry, field.OURS, task)
+    return [ours(), *(ours(label=size, workload=grown) for size, grown in larger.items())]
 
 
 def measure(plan: Plan) -> Results:

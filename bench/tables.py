@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 from typing import Any, Callable, Iterable, Sequence
 
 from bench import field, floors
-from bench.measure import GROWN, HALF, ONE_THREAD
+from bench.measure import ALL_GRADIENTS, GROWN, HALF, ONE_THREAD
 from bench.results import Race, Results
 from snnref.benchmarking import Timing, Workload, workload
 from snnref.benchmarking.entry import TIMED
@@ -41,6 +42,13 @@ def fastest_peer(race: Race) -> str | None:
 def ratio(race: Race, over: str | None, under: str, what: str = "seconds") -> float | None:
     pair = [getattr(timed(race, label or ""), what, None) for label in (over, under)]
     return pair[0] / pair[1] if pair[0] and pair[1] else None
+
+
+def median_ratio(race: Race, over: str, under: str) -> float | None:
+    """For steps that differ in length or threads, whose fastest are not equally lucky."""
+    pair = [timed(race, label) for label in (over, under)]
+    medians = [statistics.median(timing.samples) for timing in pair if timing]
+    return medians[0] / medians[1] if len(medians) == 2 and all(medians) else None
 
 
 def _times(value: float | None) -> str:
@@ -99,9 +107,11 @@ def _ratios(results: Results) -> str:
         "**speed against the fastest peer**": faster(fastest_peer),
         "which is": lambda _, race: fastest_peer(race) or "–",
         "target": target,
+        "the same, with every gradient": faster(fastest_peer, ALL_GRADIENTS),
         "speed against snnTorch's tutorial": faster(lambda _: field.TUTORIAL),
         "time against the floor": over_floor,
         f"{results.setting['threads']} threads' speed against one's": faster(lambda _: ONE_THREAD),
+        "the same, by median steps": lambda _, x: _times(median_ratio(x, ONE_THREAD, field.OURS)),
         "fp16's speed against fp32's": faster(lambda _: field.OURS, HALF),
     }
     return _by_workload(results, "The Numba engine's", rows)
@@ -119,11 +129,15 @@ def _memory(results: Results) -> str:
 
 
 def _growth(results: Results) -> str:
-    measures = {"time": "seconds", "memory": "step_bytes"}
+    measures: dict[str, Callable[[Race, str, str], float | None]] = {
+        "time": ratio,
+        "median time": median_ratio,
+        "memory": functools.partial(ratio, what="step_bytes"),
+    }
     rows = []
     for size in GROWN:
-        for word, what in measures.items():
-            found = (ratio(race, size, field.OURS, what) for race in results.growth.values())
+        for word, measure in measures.items():
+            found = (measure(race, size, field.OURS) for race in results.growth.values())
             rows.append(
                 [f"{word} at ten times the {size}", *(f"{x:.1f}x" if x else "–" for x in found)]
             )
