@@ -33,7 +33,7 @@ _HOMES = {"options": "running", "vertex_backend": "vertex"}
 
 def __getattr__(name: str) -> Any:
     if name not in (*__all__, *_SUBMODULES):
-        raise AttributeError(f"module 'ipu_impl' has no attribute {name!r}")
+        raise AttributeError(f"ipu_impl has no {name!r}; it covers {', '.join(__all__)}")
     home = name if name in _SUBMODULES else _HOMES.get(name, "modules")
     try:
         module = importlib.import_module(f"ipu_impl.{home}")

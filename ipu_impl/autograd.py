@@ -113,7 +113,10 @@ class _Layer(torch.autograd.Function):
         arrays = _run(forward, job.options, zip(job.inputs, tensors))
         results = {name: torch.from_numpy(a.reshape(job.result)) for name, a in arrays.items()}
         ctx.job, ctx.kept = job, (*job.inputs[1:], *saved)
-        ctx.save_for_backward(*tensors[1:], *(results[source] for source in saved.values()))
+        traces = [results[source] for source in saved.values()]
+        if forward.shape[0] == 1:  # a loop may edit the state in place between its steps
+            traces = [trace.clone() for trace in traces]
+        ctx.save_for_backward(*tensors[1:], *traces)
         ctx.set_materialize_grads(False)
         return tuple(results[name] for name in job.traces)
 

@@ -6,6 +6,8 @@ counts the spikes of its whole run. Half-precision recordings are summed in floa
 
 from __future__ import annotations
 
+from typing import NoReturn
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -34,6 +36,12 @@ def _by_class(recording: Tensor, population_code: bool = False, num_classes: int
             f"not {num_classes}"
         )
     return recording.reshape(*recording.shape[:-1], num_classes, -1).sum(-1)
+
+
+def _require_shape(targets: Tensor, expected: torch.Size) -> None:
+    """Targets of another shape would broadcast, and give a wrong number."""
+    if targets.shape != expected:
+        raise ValueError(f"targets must have shape {list(expected)}, not {list(targets.shape)}")
 
 
 def _levels(targets: Tensor, classes: int, on: float, off: float, like: Tensor) -> Tensor:
@@ -121,6 +129,7 @@ class mse_count_loss(_PopulationLoss):
 
     def __call__(self, spk_out: Tensor, targets: Tensor) -> Tensor:
         counts, steps = self._spikes(spk_out).sum(0), spk_out.shape[0]
+        _require_shape(targets, counts.shape[:-1])
         classes = counts.shape[-1]
         population = spk_out.shape[-1] // classes
         on, off = (int(steps * r * population) for r in (self.correct_rate, self.incorrect_rate))
@@ -149,9 +158,7 @@ class mse_membrane_loss(_Loss):
 
     def __call__(self, mem_out: Tensor, targets: Tensor) -> Tensor:
         mem = _by_class(mem_out)
-        expected = mem.shape[0 if self.time_var_targets else 1 : -1]
-        if targets.shape != expected:
-            raise ValueError(f"targets must have shape {list(expected)}, not {list(targets.shape)}")
+        _require_shape(targets, mem.shape[0 if self.time_var_targets else 1 : -1])
         levels = _levels(targets, mem.shape[-1], self.on_target, self.off_target, mem)
         loss = self._squared(mem - levels, targets, 1 if self.reduction == "mean" else len(mem))
         if self.reduction == "none":
@@ -163,5 +170,10 @@ def accuracy_rate(
     spk_out: Tensor, targets: Tensor, population_code: bool = False, num_classes: int = False
 ) -> float:
     """The share of samples whose class has the most spikes. A tie goes to the first class."""
-    counts = _by_class(spk_out.detach(), population_code, num_classes).sum(0)
-    return float((counts.argmax(1) == targets).double().mean())
+    answers = _by_class(spk_out.detach(), population_code, num_classes).sum(0).argmax(1)
+    _require_shape(targets, answers.shape)
+    return float((answers == targets).double().mean())
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise AttributeError(f"{__name__} has no {name!r}; it covers {', '.join(__all__)}")

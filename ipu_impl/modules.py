@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any, Mapping
 
 import torch
@@ -80,6 +81,21 @@ class _SelfConnections(nn.Module):
     def __init__(self, V: Tensor) -> None:
         super().__init__()
         self.V = V
+        self._buffer = None if isinstance(V, nn.Parameter) else V
+
+    def follow(self, buffer: Tensor) -> None:
+        """A conversion replaces the owner's buffer. Take the new one, unless ``V`` has been set."""
+        if self.V is self._buffer and not isinstance(buffer, nn.Parameter):
+            self.V = self._buffer = buffer
+
+    def forward(self, spk: Tensor) -> Tensor:
+        return spk * self.V.to(spk.dtype)
+
+
+def _customised(module: nn.Module) -> bool:
+    """Whether a call does more than the class says, as after pruning or ``spectral_norm``."""
+    hooks = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+    return any(vars(module).get(name) for name in (*hooks, "forward"))
 
 
 class _Recurrent(SpikingNeuron):
@@ -111,6 +127,8 @@ class _Recurrent(SpikingNeuron):
             raise TypeError(
                 "all_to_all=True needs either linear_features, or conv2d_channels and kernel_size"
             )
+        if self.all_to_all and bool((torch.as_tensor(arguments["V"]) != 1).any()):
+            warnings.warn("V has no effect unless all_to_all=False, as in snnTorch", stacklevel=3)
         self.recurrent.requires_grad_(bool(self.learn_recurrent))
 
     def _run(
@@ -119,9 +137,12 @@ class _Recurrent(SpikingNeuron):
         parameters, feedback = self._neuron_parameters(), self.recurrent
         # The tiles feed back plain spikes, with their gradient.
         plain = not self.surrogate_disable and (autograd.tracing() or not self._graded())
-        one_to_one = isinstance(feedback, _SelfConnections)
-        if plain and one_to_one:
-            return self._launch(x, start, steps, shape, result, {**parameters, "recurrent": self.V})
+        plain = plain and not _customised(feedback)
+        if isinstance(feedback, _SelfConnections):
+            feedback.follow(self.V)
+        if plain and type(feedback) is _SelfConnections:
+            parameters["recurrent"] = feedback.V
+            return self._launch(x, start, steps, shape, result, parameters)
         if plain and type(feedback) is nn.Linear and feature_rank(parameters) == 1:
             if shape[-1:] != (feedback.in_features,):
                 raise ValueError(
@@ -133,11 +154,11 @@ class _Recurrent(SpikingNeuron):
             return self._launch(x, start, steps, shape, result, parameters, feedback.weight)
 
         # Any other feedback, such as a convolution, is torch's. It runs between the steps.
-        history = []
+        history, dtype = [], next(feedback.parameters(), x).dtype
         for step in [x] * steps if x.shape == shape else x.unbind(0):
             spk = start["spk"] if "spk" in start else torch.zeros_like(step)
             rest = {name: value for name, value in start.items() if name != "spk"}
-            weighted = spk * self.V.to(spk.dtype) if one_to_one else feedback(spk)
+            weighted = feedback(spk.to(dtype)).to(x.dtype)
             start = self._launch(step + weighted, rest, 1, shape, shape, parameters)
             history.append(start)
         return {name: torch.stack([past[name] for past in history]).view(result) for name in start}

@@ -134,6 +134,9 @@ class SpikingNeuron(nn.Module):
             raise ValueError(f"a sequence has at least one step, not {count}")
         shape = input_.shape[1:] if steps is None else input_.shape
         start = self._start(state, shape, resume=self.init_hidden)
+        for name, value in zip(self._STATE, state):
+            if value is not None and name not in start and not autograd.tracing() and value.any():
+                raise ValueError(f"{name} is {list(value.shape)}, but a step is {list(shape)}")
         traces = self._run(input_, start, count, shape, (count, *shape))
         for name in self._STATE:
             setattr(self, name, traces[name][-1])
@@ -151,6 +154,9 @@ class SpikingNeuron(nn.Module):
     ) -> dict[str, Tensor]:
         """The starting state. As in snnTorch, one of another shape than the input is rest."""
         given = {name: value for name, value in zip(self._STATE, state) if value is not None}
+        for name, value in given.items():
+            if not isinstance(value, Tensor):
+                raise TypeError(f"{name} is a tensor or None, not {type(value).__name__}")
         if given and self.init_hidden:
             raise TypeError(f"with init_hidden=True the module keeps {', '.join(given)} itself")
         held = {name: getattr(self, name) for name in self._STATE if resume}

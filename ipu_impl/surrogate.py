@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import NoReturn
 
 from snnref.spec import Neuron
 
@@ -43,3 +44,7 @@ def heaviside() -> Surrogate:
 def straight_through_estimator() -> Surrogate:
     """1 everywhere."""
     return Surrogate("straight_through")
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise AttributeError(f"the codelets have no surrogate {name!r}, only {', '.join(__all__)}")

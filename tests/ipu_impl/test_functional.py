@@ -81,3 +81,11 @@ def test_half_spikes_are_counted_exactly():
 def test_populations_must_be_equal(classes):
     with pytest.raises(ValueError, match="divides the 6 outputs"):
         snn.functional.ce_count_loss(True, classes)(recording(), TARGETS)
+
+
+@pytest.mark.parametrize("targets", [TARGETS[:, None], TARGETS[:1]])
+@pytest.mark.parametrize("name", snn.functional.__all__)
+def test_targets_of_another_shape_are_never_broadcast(name, targets):
+    function = getattr(snn.functional, name)
+    with pytest.raises((ValueError, RuntimeError), match=r"target|Target"):
+        (function() if isinstance(function, type) else function)(recording(), targets)

@@ -1,6 +1,7 @@
 """The four modules against real snnTorch, and on their own."""
 
 import copy
+import importlib
 import inspect
 import io
 import sys
@@ -223,6 +224,74 @@ def test_results_are_ordinary_tensors():
         assert lif(torch.tensor(1.5))[0].item() == 1
 
 
+def pruned(lif):
+    importlib.import_module("torch.nn.utils.prune").l1_unstructured(lif.recurrent, "weight", 0.5)
+
+
+def doubled(lif):
+    lif.recurrent.register_forward_hook(lambda module, inputs, output: 2 * output)
+
+
+def reassigned(lif):
+    lif.recurrent.V = torch.nn.Parameter(torch.full((N,), 0.4))
+
+
+@pytest.mark.parametrize("run", [by_steps, by_sequence])
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        ("RLeaky", pruned),
+        ("RSynaptic", lambda lif: torch.nn.utils.spectral_norm(lif.recurrent)),
+        ("RLeaky", doubled),
+        ("RLeaky-self", doubled),
+        ("RSynaptic-self", reassigned),
+    ],
+)
+def test_changes_to_the_feedback_act_as_in_snntorch(real, kind, change, run):
+    results = []
+    for library, way in ((snn, run), (real, by_steps)):
+        lif = make(library, kind)
+        change(lif)
+        results.append(outcome(lif, way, current(T, B, N)))
+    assert_same(*results)
+
+
+def test_fixed_self_connections_are_loaded_after_a_conversion():
+    source, lif = (snn.RLeaky(0.5, V, False, learn_recurrent=False) for V in (0.25, 1.0))
+    lif.half().load_state_dict(source.state_dict())
+    assert lif.sequence(torch.tensor([[2.0], [0.0]]).half())[1][1].item() == 0.25
+    with pytest.warns(UserWarning, match="V has no effect"):
+        snn.RLeaky(0.5, V=0.25, linear_features=N)
+
+
+def test_convolutional_feedback_takes_half_input():
+    lif = snn.RLeaky(0.5, conv2d_channels=1, kernel_size=3)
+    assert lif.sequence(current(2, B, 1, 4, 4).half())[1].dtype == torch.float16
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_potential_may_be_edited_in_place_between_steps(kind):
+    def looping(edit):
+        def run(lif, x):
+            state, spikes = at_rest(lif), []
+            for step in x:
+                results = lif(step, *state)
+                state = (*results[-len(state) : -1], edit(results[-1], 0.5))
+                spikes.append(results[0])
+            return [torch.stack(spikes)]
+
+        return outcome(make(snn, kind), run, current(T, B, N))
+
+    assert_same(looping(torch.Tensor.mul_), looping(torch.mul))
+
+
+def test_a_sequence_drops_no_state_but_rest():
+    lif, x = snn.Leaky(0.5), current(T, B, N)
+    assert torch.equal(lif.sequence(x, torch.zeros(1, N))[1], lif.sequence(x)[1])
+    with pytest.raises(ValueError, match=r"mem is \[5\], but a step is \[3, 5\]"):
+        lif.sequence(x, torch.ones(N))
+
+
 def test_modules_survive_copying_and_follow_a_loaded_reset():
     lif, x = make(snn, "RLeaky", reset_mechanism="zero"), current(T, B, N)
     loaded, file = make(snn, "RLeaky", seed=3), io.BytesIO()
@@ -266,6 +335,10 @@ def test_a_poptorch_trace_goes_to_the_popart_op(monkeypatch):
         (ValueError, "empty", lambda: snn.Leaky(0.5)(torch.zeros(0, N))),
         (ValueError, "at least one step", lambda: snn.Leaky(0.5).sequence(current(N), steps=0)),
         (TypeError, "init_hidden", lambda: snn.Leaky(0.5, init_hidden=True)(*current(2, N))),
+        (TypeError, "mem is a tensor or None", lambda: snn.Leaky(0.5)(current(N), 0.5)),
+        (AttributeError, "covers Leaky", lambda: snn.Lapicque),
+        (AttributeError, "only atan", lambda: snn.surrogate.triangular),
+        (AttributeError, "covers accuracy_rate", lambda: snn.functional.ce_temporal_loss),
         (ValueError, "unknown place", lambda: snn.options(place="gpu").__enter__()),
         (ValueError, "not a profile of fp16", lambda: snn.options(half="bf16").__enter__()),
     ],
