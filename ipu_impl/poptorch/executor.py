@@ -162,6 +162,7 @@ class PoplarExecutor:
             with torch.set_grad_enabled(self._training), watch:
                 return self._copy(*bound.args, **bound.kwargs)
 
+    @torch.inference_mode(False)  # the device's tensors must count their changes
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Check the model against the rules, and fix its inputs' form. No weight changes."""
         arguments, options = self._bind(args, kwargs), self.options
@@ -188,11 +189,13 @@ class PoplarExecutor:
             self._state: dict[str, Any] = {}
             self._random = torch.Generator().manual_seed(options._seed)
             _trained.setdefault(self.model, object())
-        self._inputs, self._path = batching.outline(arguments), trace.path
+        self._inputs = batching.outline(arguments)
+        self._path, self._shapes = trace.path, trace.shapes
         self._outputs = map_tensors(as_output, outputs)
         self._device = device
         self.attachToDevice()
 
+    @torch.inference_mode(False)
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._device is None:
             self.compile(*args, **kwargs)
@@ -224,6 +227,7 @@ class PoplarExecutor:
                 Pass(),
             )
             tensors = tensors_in(self._forward(device, k % replicas, part, watch))
+            watch.require_shapes(self._path, self._shapes)
             if watch.path != self._path:
                 warnings.warn(
                     "forward() did not repeat the operations of its first call. PopTorch runs "

@@ -43,6 +43,9 @@ _READS = frozenset(
     | {"allclose", "cpu", "equal", "is_nonzero", "item", "numpy", "tolist"}
 )
 _DYNAMIC = frozenset({"argwhere", "masked_select", "nonzero", "unique", "unique_consecutive"})
+#: Functions whose size must be given: that argument's position and name.
+_SIZED = {"one_hot": (1, "num_classes"), "bincount": (2, "minlength")}
+_PLAIN_TORCH = ("ipu_impl.functional", "ipu_impl.poptorch")
 
 _current: contextvars.ContextVar[Pass | None] = contextvars.ContextVar("pass", default=None)
 
@@ -69,6 +72,7 @@ class Pass(TorchFunctionMode):
         super().__init__()
         self.losses: list[Tensor] = []
         self.path: list[tuple[Any, ...]] = []
+        self.shapes: list[torch.Size | None] = []  # of each operation's result
 
     def __enter__(self) -> Pass:
         self._token = _current.set(self)
@@ -90,11 +94,23 @@ class Pass(TorchFunctionMode):
         if name == "__get__":  # shape, dtype and the like, which caches and logs consult freely
             return self.apply(name, func, args, kwargs)
         given = (*args, *kwargs.values())
-        self.path.append((name, *(a for a in given if type(a) in (int, float, bool) and a == a)))
         result = self.apply(name, func, args, kwargs)
+        self.path.append((name, *(a for a in given if type(a) in (int, float, bool) and a == a)))
+        self.shapes.append(result.shape if isinstance(result, Tensor) else None)
         if name in _LOSSES:
             self.mark(result)
         return result
+
+    def require_shapes(self, path: list[tuple[Any, ...]], shapes: list[torch.Size | None]) -> None:
+        """As long as it repeats the compiled pass's operations, it must repeat their shapes."""
+        for operation, compiled, shape, fixed in zip(self.path, path, self.shapes, shapes):
+            if operation != compiled:
+                return
+            if shape is not None and fixed is not None and shape != fixed:
+                raise Error(
+                    f"{operation[0].strip('_')} gives {list(shape)}, but gave {list(fixed)} when "
+                    "the model was compiled; an IPU's shapes are fixed."
+                )
 
 
 class Trace(Pass):
@@ -179,7 +195,7 @@ def _called_by_a_layer() -> bool:
     while frame is not None:
         module = frame.f_globals.get("__name__", "")
         if module != __name__ and module.partition(".")[0] != "torch":
-            return module.startswith("ipu_impl.") and not module.startswith("ipu_impl.poptorch")
+            return module.startswith("ipu_impl.") and not module.startswith(_PLAIN_TORCH)
         frame = frame.f_back
     return False
 
@@ -193,6 +209,10 @@ def _refuse_if_dynamic(name: str, args: Any, kwargs: Any) -> None:
             f"forward() reads a tensor's values on the host ({name.strip('_')}), which a static "
             "graph cannot do. Return the tensor instead, or branch with torch.where."
         )
+    if name in _SIZED:
+        position, size = _SIZED[name]
+        if (args[position] if len(args) > position else kwargs.get(size, 0)) <= 0:
+            raise Error(f"{name} needs a constant {size}; an IPU's shapes are fixed.")
     masked = name == "__getitem__" and any(t.dtype == torch.bool for t in tensors_in(args[1:]))
     searched = name == "where" and len(args) + len(kwargs) == 1
     if name in _DYNAMIC or masked or searched:

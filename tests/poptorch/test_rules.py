@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from ipu_impl import poptorch
+from ipu_impl import functional, poptorch
 from ipu_impl.poptorch import identity_loss
 from tests.poptorch.models import Net, assert_same_weights, batch, by_hand, options, regress
 
@@ -38,11 +38,14 @@ REFUSED = {
         lambda out, y: y[0, 0].item(),
         lambda out, y: out.to("cpu"),
         lambda out, y: int(torch.ones(1)),
+        lambda out, y: functional.accuracy_rate(out[None], y.argmax(1)),
     ],
     "shapes are fixed": [
         lambda out, y: out[y > 0],
         lambda out, y: torch.where(y > 0),
         lambda out, y: y.nonzero(),
+        lambda out, y: F.one_hot(y.argmax(1)),
+        lambda out, y: y.argmax(1).bincount(),
     ],
     "never runs": [lambda out, y: F.mse_loss(Surrogate.apply(out), y)],
 }
@@ -88,6 +91,30 @@ def test_its_accepted_twin(tail):
     poptorch.trainingModel(net)(*batch())
     by_hand(twin, torch.optim.SGD(twin.parameters(), 0.01), *batch())
     assert_same_weights(net, twin)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x, n: x[: n[0]].exp().sum(),
+        lambda x, n: torch.arange(n.max()),
+        lambda x, n: x.repeat_interleave(n, 0).mean(),
+    ],
+)
+def test_a_shape_that_changes_with_the_values_is_refused(body):
+    model, x = poptorch.inferenceModel(Net(lambda net, x, n: body(x, n))), batch()[0]
+    model(x, torch.full((4,), 2))
+    with pytest.raises(poptorch.Error, match="when the model was compiled"):
+        model(x, torch.full((4,), 3))
+
+
+def test_sized_and_sliding_operations_are_accepted():
+    def forward(net, x, n):
+        return x[n[0] : n[0] + 2], F.one_hot(n, 3), n.bincount(minlength=3)
+
+    model, x = poptorch.inferenceModel(Net(forward)), batch()[0]
+    for first in (0, 2):
+        assert torch.equal(model(x, torch.full((4,), first))[0], x[first : first + 2])
 
 
 def test_outputs_have_no_backward():

@@ -44,6 +44,14 @@ def test_hidden_state_and_an_unwrapped_loss_train_as_in_torch():
     assert net.net[1].beta != start
 
 
+def test_inference_mode_changes_nothing():
+    net, x, labels = Hidden().eval(), torch.randn(8, 3) * 3, torch.arange(8) % 4
+    model = poptorch.inferenceModel(net)
+    with torch.inference_mode():
+        inside = model(x.clone(), labels)[0]
+    assert torch.equal(inside, model(x, labels)[0]) and torch.equal(inside, net(x, labels)[0])
+
+
 def test_spikes_cannot_be_read_on_the_host_either():
     class Peeking(snn.Leaky):
         def forward(self, x):
