@@ -72,8 +72,8 @@ BEST: dict[str, dict[str, dict[str, Any]]] = {
     "dsnn": {
         HOISTED: {"order": "layers"},
         JELLY: {"order": "layers"},
-        COMPILE: {"order": "layers", "chunk": 25},
-        JAX: {"order": "layers", "unroll": 5},
+        COMPILE: {"order": "steps", "chunk": 5},
+        JAX: {"order": "steps", "unroll": 5},
     },
     "csnn": {
         HOISTED: {"order": "steps", "channels_last": True},
@@ -83,13 +83,13 @@ BEST: dict[str, dict[str, dict[str, Any]]] = {
     },
     "layer": {
         JELLY: {"order": "layers"},
-        COMPILE: {"chunk": 10},
+        COMPILE: {"chunk": 5},
         JAX: {"unroll": 1, "adjoint": "written"},
     },
     "sparse": {
         HOISTED: {"order": "layers"},
         JELLY: {"order": "layers"},
-        COMPILE: {"order": "layers", "chunk": 5},
+        COMPILE: {"order": "steps", "chunk": 5},
         JAX: {"order": "layers", "unroll": 1},
     },
 }
