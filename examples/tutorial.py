@@ -20,7 +20,6 @@ import ipu_impl as snn
 import ipu_impl.functional as SF
 from ipu_impl import poptorch
 from snnref import UsageError, data
-from snnref.data.synthetic import synthetic
 
 NUM_STEPS, BETA = 25, 0.9
 
@@ -71,9 +70,10 @@ def main(argv: Sequence[str] | None = None) -> float:
     parser.add_argument("--workers", type=int, default=0, help="processes that load data")
     args = parser.parse_args(argv)
     try:
-        dataset = data.load(args.data, None, args.hold_out) if args.data else synthetic((1, 28, 28))
+        recorded = data.load(args.data, None, args.hold_out) if args.data else None
     except UsageError as error:
         parser.error(str(error))
+    dataset = recorded or data.synthetic((1, 28, 28))
     if dataset.train.shape[-2:] != (28, 28) or dataset.train.steps or dataset.classes > 10:
         parser.error(f"{dataset.name} is not ten classes of 28 x 28 images")
     splits = [as_tensors(part, args.samples) for part in (dataset.train, dataset.test)]

@@ -111,9 +111,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--checkpoint-every",
         type=float,
-        default=SAVE_SECONDS,
         metavar="SECONDS",
-        help="(%(default)g, and after each epoch)",
+        help=f"({SAVE_SECONDS:g}, and after each epoch)",
     )
 
 
@@ -183,6 +182,9 @@ def run(options: argparse.Namespace) -> int:
         find_trainer(options.backend)
     if options.plot and options.plot.suffix.lower() not in _PICTURES:
         raise UsageError(f"a plot is one of {', '.join(_PICTURES)}, not {options.plot}")
+    if options.checkpoint_every is not None and not options.checkpoint:
+        raise UsageError("--checkpoint-every needs --checkpoint")
+    every = SAVE_SECONDS if options.checkpoint_every is None else options.checkpoint_every
     outputs = [options.json, options.plot, options.checkpoint]
     for number, path in enumerate(outputs):
         shared.check_reports(argparse.Namespace(json=path), *outputs[:number])
@@ -197,6 +199,8 @@ def run(options: argparse.Namespace) -> int:
         options.resolution,
     )
     data = _data(options, problem, bool(sparse))
+    for note in data.notes:
+        _say(f"{data.name}: {note}")
     network = problem.network(data)
     recipe = Recipe(
         network,
@@ -213,9 +217,7 @@ def run(options: argparse.Namespace) -> int:
         f"of {list(data.train.shape)}, in batches of {recipe.batch_size}"
     )
     try:
-        finished = train(
-            recipe, data, options.epochs, options.checkpoint, options.checkpoint_every, _say
-        )
+        finished = train(recipe, data, options.epochs, options.checkpoint, every, _say)
     except SpikeOverflow as error:
         _say(f"snnref: {error}")
         return 1
@@ -224,9 +226,12 @@ def run(options: argparse.Namespace) -> int:
 
     print(report.summary(finished))
     if options.json:
-        write_json(options.json, {"network": options.network, **report.described(finished)})
+        result = report.described(finished)
+        result["data"]["folder"] = options.data and str(options.data)
+        result["data"].update({k: vars(options)[k] for k in ("hold_out", "duration", "resolution")})
+        write_json(options.json, {"network": options.network, **result})
     if options.plot:
         from snnref.training.plot import write_plot  # matplotlib takes a while to load
 
         write_plot(options.plot, finished, title)
-    return 1 if report.diverged(finished) else 0
+    return 1 if report.failure(finished) else 0

@@ -157,6 +157,10 @@ class Dataset:
             raise UsageError(f"{self.name}: training samples are {first}, test samples {second}")
         object.__setattr__(self, "classes", max(self.classes, self.labelled))
 
+    def digests(self) -> dict[str, str]:
+        """Each split's, short enough to read."""
+        return {"train": self.train.digest()[:16], "test": self.test.digest()[:16]}
+
     @property
     def labelled(self) -> int:
         """One more than the highest label."""

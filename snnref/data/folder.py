@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+import numpy as np
+
 from snnref.data import cifar, gesture, idx, nmnist, shd, tonic
-from snnref.data.dataset import Dataset, hold_out
+from snnref.data.dataset import Dataset, Samples, hold_out
 from snnref.data.events import Binning
 from snnref.data.layout import SPLITS, Found, walk
 from snnref.spec import UsageError
@@ -51,6 +53,14 @@ def identify(folder: str | os.PathLike[str]) -> Found:
     raise UsageError(f"{root} holds no data set: looked for {_FORMATS}{hint}")
 
 
+def _strays(found: Found, *splits: Samples) -> tuple[str, ...]:
+    """A note on a label far beyond the others, as a damaged byte makes."""
+    labels = np.unique(np.concatenate([split.labels for split in splits]))
+    if labels[-1] < max(found.classes, 2 * len(labels)):
+        return ()
+    return (f"the labels reach {labels[-1]}, but only {len(labels)} occur; is a label damaged?",)
+
+
 def read(found: Found, source: object, binning: Binning, held_out: float | None = None) -> Dataset:
     """Read what :func:`identify` found in ``source``. See :func:`load`."""
     if held_out is not None and not 0 < finite("the share to hold out", held_out) < 1:
@@ -64,13 +74,13 @@ def read(found: Found, source: object, binning: Binning, held_out: float | None 
         raise UsageError(f"{source} holds {found.name} with no {missing}{hint}")
     if held_out is None:
         train, test = (found.read(split, binning) for split in SPLITS)
-        return Dataset(found.name, train, test, found.classes)
+        return Dataset(found.name, train, test, found.classes, _strays(found, train, test))
     train, test = hold_out(found.read(present[0], binning), held_out)
     note = (
         f"the {_WORDS[present[0]]} split was divided: {len(train):,} samples train, and "
         f"{len(test):,} are held out to test"
     )
-    return Dataset(found.name, train, test, found.classes, (note,))
+    return Dataset(found.name, train, test, found.classes, (note, *_strays(found, train, test)))
 
 
 def load(

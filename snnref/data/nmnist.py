@@ -28,8 +28,10 @@ def read_events(path: Path) -> np.ndarray:
     """Events with the fields x, y, t (microseconds) and p (polarity)."""
     try:
         size = path.stat().st_size
-        if not 0 < size <= MAX_BYTES or size % 5:
-            raise ValueError(f"{size:,} bytes is not 1 to {MAX_BYTES // 5:,} events of 5 bytes")
+        if not 0 < size <= MAX_BYTES:
+            raise ValueError(f"it has {size:,} bytes; the limit is 1 to {MAX_BYTES:,}")
+        if size % 5:
+            raise ValueError(f"it is cut short: {size:,} bytes are not whole events of 5 bytes")
         x, y, high, middle, low = np.fromfile(path, np.uint8).reshape(-1, 5).T.astype(np.int64)
         real = y != _CLOCK_WRAPPED
         outside = real & ((x >= SIDE) | (y >= SIDE))

@@ -41,8 +41,10 @@ def restore(path: Path, identity: Mapping[str, Any], trainer: Trainer, steps: in
         if meta["checkpoint"] != VERSION:
             raise ValueError(f"its version is {meta['checkpoint']!r}; this snnref reads {VERSION}")
         for name, theirs, ours in _differences("", meta["run"], identity):
+            hint = " (the files, duration, resolution or held-out share differ)"
             raise ValueError(
-                f"it belongs to another run, where {name} is {theirs}, not {ours}. "
+                f"it belongs to another run, where {name} is {theirs}, not {ours}"
+                f"{hint if name.startswith('data.') else ''}. "
                 "Repeat that run's options, or name another file"
             )
         series = {name: arrays.pop(f"history/{name}") for name in _SERIES}

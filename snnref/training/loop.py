@@ -52,8 +52,7 @@ class Run:
         self._stop = threading.Event()
         self._identity = recipe.described()
         if checkpoint:
-            digests = {"train": data.train.digest(), "test": data.test.digest()}
-            self._identity["data"] = {split: digest[:16] for split, digest in digests.items()}
+            self._identity["data"] = data.digests()
         self.trainer = recipe.trainer()
 
     def finish(self, epochs: int) -> None:
@@ -71,6 +70,9 @@ class Run:
                     f"{label}: loss {last['loss']:.4f}, training accuracy "
                     f"{last['train_accuracy']:.1%}, test accuracy {last['test_accuracy']:.1%}"
                 )
+                if not all(np.isfinite(x).all() for x in self.trainer.parameters().values()):
+                    self._say("stopping: a weight is no longer finite")
+                    break
         self.parameters = self.trainer.parameters()
 
     def _resume(self, epochs: int) -> None:
@@ -189,7 +191,7 @@ def train(
     save_seconds: float = SAVE_SECONDS,
     say: Callable[[str], object] | None = None,
 ) -> Run:
-    """Train, and test after each epoch.
+    """Train, and test after each epoch. An epoch that leaves a weight not finite is the last.
 
     Args:
         epochs: in all, with those of a checkpoint. By default 1 for images and 15 for events.

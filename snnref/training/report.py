@@ -20,6 +20,14 @@ def diverged(run: Run) -> list[str]:
     return [name for name, array in run.parameters.items() if not np.isfinite(array).all()]
 
 
+def failure(run: Run) -> str:
+    """Why the run's accuracy means nothing, if that is so."""
+    if diverged(run):
+        return f"NaN or infinity in {', '.join(diverged(run))}"
+    every_step = run.history.skipped == len(run.history.losses)
+    return "every step overflowed, so nothing was learnt" if every_step else ""
+
+
 def numerics_of(run: Run) -> str:
     """The format and how the backend refines it. A profile's name could suggest an IPU."""
     numerics = run.trainer.numerics
@@ -47,8 +55,8 @@ def summary(run: Run) -> str:
             "overflowed and were skipped"
         )
     rows.update({f"in {_PHASES[phase]}": str(tally) for phase, tally in tallies(trainer).items()})
-    if diverged(run):
-        rows["diverged"] = f"NaN or infinity in {', '.join(diverged(run))}"
+    if failure(run):
+        rows["failed"] = failure(run)
     width = max(map(len, rows))
     return "\n".join(f"{name:{width}}  {text}" for name, text in rows.items())
 
@@ -67,6 +75,7 @@ def described(run: Run) -> dict[str, Any]:
             "name": data.name,
             "train_samples": len(data.train),
             "test_samples": len(data.test),
+            "digests": data.digests(),
             "notes": list(data.notes),
         },
         "training_seconds": history.seconds,

@@ -196,7 +196,7 @@ DAMAGE = [
     (formats.cifar, replace(BATCH, bytes(3072)), "3,072 bytes is not"),
     (formats.cifar, replace(BATCH, b"\x0a" * 3073), "record 0 has the label 10"),
     (formats.cifar, lambda f: (f / BATCH).unlink(), r"no test split \(test_batch.bin\)"),
-    (formats.nmnist, replace("Test/3/x.bin", bytes(7)), "x.bin: 7 bytes is not"),
+    (formats.nmnist, replace("Test/3/x.bin", bytes(7)), "x.bin: it is cut short"),
     (formats.nmnist, replace("Test/3/x.bin", bytes([34, 0, 0, 0, 0])), "outside the 34 x 34"),
     (formats.nmnist, replace("Test/999999/x.bin", bytes(5)), "labels are from 0 to 65535"),
     (lambda f: formats.nmnist(f / "a"), lambda f: formats.nmnist(f / "b"), "several data sets"),

@@ -141,6 +141,7 @@ def test_dropped_spikes_are_reported_and_survive_a_resume(train, capsys):
         ("dsnn --backend os.path:join", "no complete subclass"),
         ("dsnn --lr nan", "lr is a finite number"),
         ("dsnn --set alpha=0.5", "alpha cannot be set"),
+        ("dsnn --checkpoint-every 5", "needs --checkpoint"),
         ("dsnn --plot run.txt", "a plot is one of"),
         ("dsnn --checkpoint mnist", "cannot write mnist"),
         ("dsnn --checkpoint out.json", "named twice"),
@@ -153,8 +154,27 @@ def test_bad_usage_is_named(train, capsys, tmp_path, line, words):
 
 
 def test_weights_that_diverge_are_a_failure(train, capsys):
-    train(f"{SMALL} --lr 1e30", status=1)
-    assert "NaN or infinity in 0.weight" in capsys.readouterr().out
+    train(f"{SMALL} --lr 1e30 --epochs 2", status=1)
+    output = capsys.readouterr()
+    assert "NaN or infinity in 0.weight" in output.out and "epoch 2/2" not in output.err
+
+
+def test_a_run_that_skips_every_step_is_a_failure(train, capsys):
+    train(f"{SMALL} --numerics fp16 --set threshold=1e6", status=1)
+    assert "nothing was learnt" in capsys.readouterr().out
+
+
+def test_the_json_tells_readings_of_one_folder_apart(train):
+    line = "2312-8-10 --data nmnist --steps 4 --epochs 1"
+    whole, part = (train(f"{line} {more}")["data"] for more in ("", "--duration 100"))
+    assert (whole["duration"], part["duration"], part["folder"]) == (None, 100, "nmnist")
+    assert whole["digests"] != part["digests"]
+
+
+def test_a_stray_label_is_pointed_out(train, tmp_path, capsys):
+    (tmp_path / "nmnist" / "Test" / "1").rename(tmp_path / "nmnist" / "Test" / "255")
+    train("2312-8-10 --data nmnist --steps 4", status=2)
+    assert "the labels reach 255" in capsys.readouterr().err
 
 
 def same_state(first, second):
