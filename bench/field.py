@@ -78,8 +78,8 @@ BEST: dict[str, dict[str, dict[str, Any]]] = {
     "csnn": {
         HOISTED: {"order": "steps", "channels_last": True},
         JELLY: {"order": "layers", "channels_last": True},
-        COMPILE: {"order": "steps", "chunk": 5},
-        JAX: {"order": "layers", "pool": "select"},
+        COMPILE: {"order": "layers", "chunk": 1},
+        JAX: {"order": "layers", "pool": "window"},
     },
     "layer": {
         JELLY: {"order": "layers"},
