@@ -2,8 +2,42 @@
 
 from __future__ import annotations
 
-from snnref.engine.jit.compiler import Kernel
+from snnref.engine.jit.compiler import Kernel, inline
 from snnref.engine.jit.simd import LANES, Floats, load, offset, splat, store, where
+
+
+@inline
+def window(
+    fold: int, corner: Floats, top: int, left: int, height: int, width: int, channels: int,
+    pitch: int, size: int, row: Floats,
+) -> None:  # fmt: skip
+    for y in range(size):
+        pixel = offset(corner, y * width * pitch)
+        for x in range(size):
+            inside = (top + y >= 0) & (top + y < height) & (left + x >= 0) & (left + x < width)
+            c = 0
+            while c < channels:
+                if not fold:
+                    store(row, c, load(pixel, c) if inside else splat(0))
+                elif inside:
+                    store(pixel, c, load(pixel, c) + load(row, c))
+                c += LANES
+            row, pixel = offset(row, channels), offset(pixel, pitch)
+
+
+@inline
+def plain_window(
+    fold: bool, corner: Floats, width: int, channels: int, pitch: int, size: int, row: Floats
+) -> None:
+    """A window that lies within the image, of pixels that fit one vector: no tests are needed."""
+    for y in range(size):
+        pixel = offset(corner, y * width * pitch)
+        for _ in range(size):
+            if fold:
+                store(pixel, 0, load(pixel, 0) + load(row, 0))
+            else:
+                store(row, 0, load(pixel, 0))
+            row, pixel = offset(row, channels), offset(pixel, pitch)
 
 
 @Kernel
@@ -18,19 +52,14 @@ def patches(
     """
     for top in range(-padding, height + padding - size + 1, stride):
         for left in range(-padding, width + padding - size + 1, stride):
-            at = 0
-            for y in range(top, top + size):
-                pixel = offset(image, (y * width + left) * pitch)
-                for x in range(left, left + size):
-                    inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
-                    c = 0
-                    while c < channels:
-                        if not fold:
-                            store(rows, at + c, load(pixel, c) if inside else splat(0))
-                        elif inside:
-                            store(pixel, c, load(pixel, c) + load(rows, at + c))
-                        c += LANES
-                    at, pixel = at + channels, offset(pixel, pitch)
+            corner = offset(image, (top * width + left) * pitch)
+            whole = 0 <= top <= height - size and 0 <= left <= width - size
+            if whole and channels <= LANES and fold:
+                plain_window(True, corner, width, channels, pitch, size, rows)
+            elif whole and channels <= LANES:
+                plain_window(False, corner, width, channels, pitch, size, rows)
+            else:
+                window(fold, corner, top, left, height, width, channels, pitch, size, rows)
             rows = offset(rows, row)
 
 
