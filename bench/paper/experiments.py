@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import statistics
 import time
 from typing import Any, Callable, Dict, List
 
@@ -27,6 +28,7 @@ IMAGES = "images/s"
 OUTPUTS = (10, 50, 100, 500, 1000, 2000)
 PRECISIONS = ("fp32", "fp16")
 _POWER_SECONDS = 10.0
+_TURNS = 15  # a small difference in time shows only between steps that are close together
 
 #: Neurons that give back the spikes they are given, at the full cost of a LIF neuron.
 RELAY = Spiking(beta=0.1, threshold=0.4)
@@ -113,6 +115,7 @@ def dynamics(study: Study) -> Panels:
             if timing.status != TIMED:
                 return [Value(None, reason=timing.status)] * 2
         added = [100 * (min(b) / min(a) - 1) for a, b in zip(plain.rounds, doubled.rounds)]
+        added = [statistics.median(added[k : k + _TURNS]) for k in range(0, len(added), _TURNS)]
         return [Value.of(added), Value.of([100 - share for share in added])]
 
     panels = []
@@ -121,7 +124,7 @@ def dynamics(study: Study) -> Panels:
         entries = {(b, k): study.entry(b, x) for b in study.backends for k, x in tasks.items()}
         series = {
             backend: dict(zip(("neurons", "synapses, loss and AdamW"), shares(**timings)))
-            for backend, timings in study.race(entries).items()
+            for backend, timings in study.race(entries, _TURNS).items()
         }
         panels.append(Panel(name, "% of a step", "part", series))
     return panels

@@ -126,12 +126,17 @@ class Study:
         warning = " The short form: its figures mean nothing." * self.short
         return f"Host: {self.threads} threads of {machine.describe()}{places}.{warning}"
 
-    def race(self, entries: Mapping[tuple[str, str], Entry]) -> dict[str, dict[str, Timing]]:
-        """One race of every series at every point, so that any two of them compare."""
+    def race(
+        self, entries: Mapping[tuple[str, str], Entry], turns: int = 1
+    ) -> dict[str, dict[str, Timing]]:
+        """One race of every series at every point, so that any two of them compare.
+
+        Each repeat is split into ``turns`` rounds.
+        """
         labelled = [dataclasses.replace(x, label=str(k)) for k, x in enumerate(entries.values())]
-        pace: Any = (
-            {"rounds": 1, "turn": 0} if self.short else {"rounds": self.repeats, "turn": 0.2}
-        )
+        pace: Any = {"rounds": self.repeats * turns, "turn": 0.2 / turns}
+        if self.short:
+            pace = {"rounds": 1, "turn": 0}
         timings = race("dsnn", labelled, threads=self.threads, isolate=False, **pace)
         found: dict[str, dict[str, Timing]] = {}
         for (series, point), timing in zip(entries, timings.values()):
