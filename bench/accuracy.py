@@ -1,4 +1,4 @@
-"""Test accuracy after one epoch of Fashion-MNIST, as the mean of seeds 0, 1 and 2.
+"""Test accuracy after one epoch of Fashion-MNIST, as the mean of seeds 0, 1 and 2, or of more.
 
     python bench/accuracy.py RESULTS --plot docs/figures/population.png
 
@@ -20,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-SEEDS, MOST_LOST = (0, 1, 2), 1.5
+MOST_LOST = 1.5
 DEBIAN = Path("/usr/share/datasets/fashion-mnist")  # the package dataset-fashion-mnist
 
 
@@ -77,39 +77,40 @@ def run(setting: Setting, seed: int, data: Path, results: Path) -> None:
         checkpoint.unlink(missing_ok=True)
 
 
-def percentages(setting: Setting, results: Path) -> list[float]:
+def percentages(setting: Setting, results: Path, seeds: range) -> list[float]:
     """One for each seed, or none unless all are there."""
-    paths = [results / f"{setting.name(seed)}.json" for seed in SEEDS]
+    paths = [results / f"{setting.name(seed)}.json" for seed in seeds]
     if not all(path.exists() for path in paths):
         return []
     return [100 * json.loads(path.read_text())["test_accuracy"] for path in paths]
 
 
-def table(results: Path) -> int:
+def table(results: Path, seeds: range) -> int:
     def cell(values: list[float]) -> str:
         each = ", ".join(f"{value:.1f}" for value in values)
         return f"{statistics.mean(values):.1f} ({each})" if values else "not run"
 
-    print("| Setting | Accuracy, % (each seed) | Against | Its accuracy | Difference |")
+    print("| Setting | Accuracy, % (each seed) | Against | Its accuracy | Difference ± s.e. |")
     print("|---|---|---|---|---|")
     differences = []
     for setting, base in COMPARISONS:
-        ours, theirs = percentages(setting, results), percentages(base, results)
+        ours, theirs = percentages(setting, results, seeds), percentages(base, results, seeds)
         shown = ""
         if ours and theirs:
             differences.append(statistics.mean(ours) - statistics.mean(theirs))
-            shown = f"{differences[-1]:+.1f}"
+            spread = statistics.stdev(a - b for a, b in zip(ours, theirs))
+            shown = f"{differences[-1]:+.1f} ± {spread / len(seeds) ** 0.5:.1f}"
         print(f"| {setting} | {cell(ours)} | {base} | {cell(theirs)} | {shown} |")
     if min(differences, default=0) < -MOST_LOST:
         return 1
     return 0 if len(differences) == len(COMPARISONS) else 3
 
 
-def plot(results: Path, path: Path) -> None:
+def plot(results: Path, seeds: range, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    points = {setting.outputs // 10: percentages(setting, results) for setting in POPULATIONS}
-    base = percentages(Setting("dsnn", "numba"), results)
+    points = {each.outputs // 10: percentages(each, results, seeds) for each in POPULATIONS}
+    base = percentages(Setting("dsnn", "numba"), results, seeds)
     if not base or not all(points.values()):
         sys.exit("the plot needs runs that are missing")
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
@@ -120,7 +121,8 @@ def plot(results: Path, path: Path) -> None:
     label = "25 steps, 1 neuron a class"
     axes.axhline(statistics.mean(base), color="#d9640a", linestyle="--", label=label)
     axes.set(xscale="log", xlabel="output neurons a class", ylabel="test accuracy, %")
-    axes.set_title("DSNN, one epoch of Fashion-MNIST: mean and range of 3 seeds", fontsize=10)
+    title = f"DSNN, one epoch of Fashion-MNIST: mean and range of {len(seeds)} seeds"
+    axes.set_title(title, fontsize=10)
     axes.set_xticks(list(points), list(map(str, points)))
     axes.minorticks_off()
     axes.grid(alpha=0.3)
@@ -136,6 +138,7 @@ def main() -> int:
     )
     parser.add_argument("results", type=Path, help="the folder of results")
     parser.add_argument("--data", type=Path, default=DEBIAN)
+    parser.add_argument("--seeds", type=int, default=3, help="how many, counting from 0")
     parser.add_argument("--jobs", type=int, default=1, help="runs at once, of one thread each")
     parser.add_argument(
         "--only", default="", help="a pattern for names like csnn-numba-fp32-25-10-0"
@@ -144,14 +147,17 @@ def main() -> int:
     options = parser.parse_args()
     if not options.data.is_dir():
         parser.error(f"{options.data} is no folder: install dataset-fashion-mnist, or pass --data")
+    if options.seeds < 2 or options.jobs < 1:
+        parser.error("--seeds is at least 2, and --jobs at least 1")
+    seeds = range(options.seeds)
     options.results.mkdir(parents=True, exist_ok=True)
     settings = dict.fromkeys([*POPULATIONS, *(each for pair in COMPARISONS for each in pair)])
-    jobs = [(s, seed) for s in settings for seed in SEEDS if re.search(options.only, s.name(seed))]
+    jobs = [(s, seed) for s in settings for seed in seeds if re.search(options.only, s.name(seed))]
     with ThreadPoolExecutor(options.jobs) as pool:
         list(pool.map(lambda job: run(*job, options.data, options.results), jobs))
-    status = table(options.results)
+    status = table(options.results, seeds)
     if options.plot:
-        plot(options.results, options.plot)
+        plot(options.results, seeds, options.plot)
     return status
 
 
