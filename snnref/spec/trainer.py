@@ -9,6 +9,7 @@ from typing import Any, Dict, Mapping, NamedTuple
 
 import numpy as np
 
+from snnref.spec import interrupts
 from snnref.spec.errors import UsageError
 from snnref.spec.network import Network, finite
 from snnref.spec.numerics import Numerics
@@ -214,6 +215,7 @@ class Trainer(abc.ABC):
     def _batch(self, x: Any) -> np.ndarray:
         return checked_batch(self.network, x)
 
+    @interrupts.deferred()  # or the weights could be a step ahead of the counters
     def _advance(self, x: Any, labels: Any, layers: list[Arrays] | None) -> Step:
         x = self._batch(x)
         step = self._step(x, checked_labels(self.network, labels, x.shape[1]), layers)
