@@ -56,7 +56,7 @@ def numba_backend(
     d_spikes: Any = None,
     d_v: Any = None,
     d_i: Any = None,
-    gradients: Iterable[str] | None = None,
+    gradients: Iterable[str] | bool | None = None,
 ) -> dict[str, np.ndarray]:
     """Run a layer. Arguments and results are those of :func:`snnref.simulate`.
 
@@ -72,11 +72,13 @@ def numba_backend(
         return _run(neuron, numerics, stored, _wanted(neuron, stored, gradients))
 
 
-def _wanted(neuron: Neuron, given: Iterable[str], gradients: Iterable[str] | None) -> list[str]:
+def _wanted(
+    neuron: Neuron, given: Iterable[str], gradients: Iterable[str] | bool | None
+) -> list[str]:
     outputs, seeded = names.outputs_of(neuron), not set(given).isdisjoint(names.COTANGENTS)
     known = [name for name in names.DIFFERENTIABLE if f"grad_{name}" in outputs]
-    if gradients is None:
-        gradients = known if seeded else []
+    if gradients is None or isinstance(gradients, bool):
+        gradients = known if seeded and gradients is not False else []
     asked = [gradients] if isinstance(gradients, str) else list(gradients)
     for name in asked:
         if name not in known:

@@ -102,6 +102,7 @@ def test_chosen_gradients_are_those_of_a_full_pass(neuron):
         given = inputs(neuron, shape)
         full = numba_backend(neuron, **given)
         traces = {name: full[name] for name in vocabulary.TRACES if name in full}
+        assert same(numba_backend(neuron, **given, gradients=False), traces)
         for chosen in ([], ["x"], ["v0", "spikes0"], ["beta"]):
             want = {**traces, **{f"grad_{name}": full[f"grad_{name}"] for name in chosen}}
             assert same(numba_backend(neuron, **given, gradients=chosen), want), chosen

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import numbers
 import os
 import queue
 import threading
@@ -25,9 +26,13 @@ _chosen: contextvars.ContextVar[int] = contextvars.ContextVar("threads", default
 @contextlib.contextmanager
 def threads(count: int) -> Iterator[None]:
     """Run the engine on ``count`` threads within the block. Results do not depend on it."""
-    if not isinstance(count, int) or not 1 <= count <= MOST_THREADS:
+    if (
+        isinstance(count, bool)
+        or not isinstance(count, numbers.Integral)
+        or not 1 <= count <= MOST_THREADS
+    ):
         raise UsageError(f"threads is a whole number from 1 to {MOST_THREADS}, not {count!r}")
-    token = _chosen.set(count)
+    token = _chosen.set(int(count))
     try:
         yield
     finally:
