@@ -69,4 +69,6 @@ class Timing:
     @property
     def seconds(self) -> float:
         """The fastest step: other work on a machine only ever adds time."""
+        if not self.rounds:
+            raise ValueError(f"{self.label} has no time: {self.status}: {self.detail}")
         return min(self.samples)

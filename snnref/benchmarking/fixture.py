@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any, Callable, Iterable, List, Union
 
 import pytest
 
 from snnref.benchmarking import workloads
 from snnref.benchmarking.entry import TIMED, WRONG, Entry, Timing, Wrong
-from snnref.benchmarking.racing import race
+from snnref.benchmarking.racing import contenders, race
 
 Contender = Union[Entry, str, Callable[..., Any]]
 _RACES = pytest.StashKey[List[Any]]()
@@ -50,7 +51,7 @@ class Benchmark:
         task = workloads.workload(task.short() if short else task, **sizes)
         own, *rivals = (
             each if isinstance(each, Entry) else Entry(each, numerics=numerics)
-            for each in (backend, *([against] if isinstance(against, str) else against))
+            for each in (backend, *contenders(against))
         )
         entries = rivals if own in rivals else [own, *rivals]
         key = (task, entries, rounds, threads)
@@ -67,6 +68,9 @@ class Benchmark:
         self._report.group = self._report.group or task.name
         if timing.status != TIMED:
             pytest.skip(f"{own.label}: {timing.status}: {timing.detail}")
+        for rival in timings.values():
+            if rival.status == WRONG:
+                warnings.warn(f"the rival {rival.label} is wrong: {rival.detail}", stacklevel=2)
         self._replay(timing.samples)
         self._report.extra_info.update(
             judged=timing.detail,

@@ -5,7 +5,8 @@ from __future__ import annotations
 import abc
 import dataclasses
 import inspect
-from typing import Any, Callable
+import zlib
+from typing import Any, Callable, Mapping
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from snnref.conformance import registry
 from snnref.conformance.subject import Subject
 from snnref.spec import Numerics, Unavailable, Unsupported, UsageError, preset
 from snnref.spec.trainer import Trainer
+from snnref.spec.vocabulary import INPUTS
 from snnref.training.recipe import find_trainer
 
 
@@ -31,6 +33,9 @@ class Job(abc.ABC):
     @abc.abstractmethod
     def judge(self) -> str:
         """After a :meth:`run`, say how its work was found right, or raise ``Wrong``."""
+
+    def judge_again(self) -> None:  # noqa: B027
+        """After the last timed step, raise ``Wrong`` if its work is no longer right."""
 
     def rewind(self) -> None:  # noqa: B027
         """Go back to the state that was judged."""
@@ -52,7 +57,10 @@ class LayerJob(Job):
             raise Unsupported("this workload's neurons have no current and no recurrence")
         if subject.traits.neurons not in (None, workload.neurons):
             raise Unsupported(f"it takes {subject.traits.neurons} neurons, not {workload.neurons}")
-        setup = subject.setup(self.neuron, asked)
+        for name in {*entry.form}.intersection(INPUTS):
+            raise UsageError(f"the workload sets {name}, so the form of {entry.label} cannot")
+        fixed = "beta" not in subject.arguments and "beta" not in subject.traits.pins
+        setup = subject.setup(self.neuron, asked, {"beta": BETA} if fixed else None)
         self.inputs: dict[str, Any] = workload.layer_inputs(self.numerics.dtype)
         shape = self.inputs["x"].shape
         rest = setup.named.intersection({"beta", *subject.required, *setup.pins}) - {*self.inputs}
@@ -78,7 +86,18 @@ class LayerJob(Job):
         for name, fresh in self.workload.layer_inputs(self.numerics.dtype).items():
             if not np.array_equal(self.inputs[name], fresh):
                 raise Wrong(f"it overwrites {name}, so no two steps would do the same work")
-        return judging.layer(self.neuron, self.numerics, self.inputs, self.outputs)
+        verdict = judging.layer(self.neuron, self.numerics, self.inputs, self.outputs)
+        self._judged = self._digests()
+        return verdict
+
+    def judge_again(self) -> None:
+        if self._digests() != self._judged:
+            self.judge()
+
+    def _digests(self) -> dict[str, int]:
+        outputs: Any = self.outputs if isinstance(self.outputs, Mapping) else {}
+        arrays = {k: np.ascontiguousarray(v) for k, v in outputs.items() if v is not None}
+        return {name: zlib.crc32(array.view(np.uint8).data) for name, array in arrays.items()}
 
 
 class NetworkJob(Job):

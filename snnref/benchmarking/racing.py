@@ -5,17 +5,22 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import time
-from typing import Any, Callable, Iterable
+from typing import Any, Callable, Iterable, Iterator
 
 from snnref.benchmarking import machine
 from snnref.benchmarking.entry import TIMED, WRONG, Entry, Timing, Wrong
 from snnref.benchmarking.runners import Local, Remote
 from snnref.benchmarking.workloads import WORKLOADS, Workload, workload
-from snnref.spec import UsageError
+from snnref.spec import Unavailable, Unsupported, UsageError
 from snnref.spec.network import whole
 
 #: Long enough for the last entry's threads to stop spinning.
 _PAUSE = 0.02
+
+
+def contenders(given: Any) -> list[Any]:
+    """One contender, or several."""
+    return [given] if isinstance(given, (str, Entry)) or callable(given) else list(given)
 
 
 def race(
@@ -42,7 +47,7 @@ def race(
     task, available = workload(task), len(machine.processors())
     whole("rounds", rounds)
     runners: dict[str, Local | Remote] = {}
-    for given in entries:
+    for given in contenders(entries):
         entry = given if isinstance(given, Entry) else Entry(given)
         count = whole("threads", entry.threads or (available if threads is None else threads))
         if count > available:
@@ -59,13 +64,26 @@ def race(
             stack.callback(runner.close)
             runner.start()
         timings = {label: _prepare(runner) for label, runner in runners.items()}
-        order = [label for label, timing in timings.items() if timing.status == TIMED]
+        order = list(timings)
         for _ in range(rounds):
-            for label in order:
+            for label in (label for label in order if timings[label].status == TIMED):
                 time.sleep(_PAUSE if turn else 0)
-                timings[label].rounds.append(runners[label].turn(turn))
+                with _watched(timings, label):
+                    timings[label].rounds.append(runners[label].turn(turn))
             order.reverse()  # so that nobody always follows the same entry
+        for label in (label for label in order if timings[label].status == TIMED):
+            with _watched(timings, label):
+                runners[label].confirm()
     return timings
+
+
+@contextlib.contextmanager
+def _watched(timings: dict[str, Timing], label: str) -> Iterator[None]:
+    """An entry that fails after it has passed loses its times."""
+    try:
+        yield
+    except (Wrong, Unavailable, Unsupported) as error:
+        timings[label] = Timing(label, WRONG, f"while it was timed, {error}")
 
 
 def _prepare(runner: Local | Remote) -> Timing:

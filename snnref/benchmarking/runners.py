@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import time
+import traceback
 from typing import Any, Iterator
 
 import threadpoolctl
@@ -21,6 +22,21 @@ from snnref.spec import Unavailable, Unsupported, UsageError
 
 _THREAD_COUNTS = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 _MOST_STEPS = 50
+_PREPARE, _CONFIRM = "prepare", "confirm"  # any other request is the seconds of a turn
+
+
+@contextlib.contextmanager
+def _blamed() -> Iterator[None]:
+    """A backend's own exception costs only that backend its place in the race."""
+    try:
+        yield
+    except (Wrong, Unavailable, Unsupported, UsageError):
+        raise
+    except ModuleNotFoundError as error:
+        raise Unavailable(f"it needs the package {error.name}") from error
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise Wrong(f"it raised {error!r} at {place.filename}:{place.lineno}") from error
 
 
 class Local:
@@ -44,7 +60,7 @@ class Local:
         label = self.entry.label
         try:
             self.job = job = jobs.make(self.entry, self.task)
-            with self.confined():
+            with self.confined(), _blamed():
                 memory = self.first_steps(job)
                 with threadpoolctl.threadpool_limits(1, "blas"):  # small products, which spin
                     return Timing(label, TIMED, job.judge(), job.where, [], *memory)
@@ -62,14 +78,20 @@ class Local:
     def turn(self, seconds: float) -> list[float]:
         """Take steps for about this long. Of several, the first only warms the caches."""
         assert self.job is not None
-        self.job.rewind()
         samples: list[float] = []
-        with self.confined():
+        with self.confined(), _blamed():
+            self.job.rewind()
             while not samples or (sum(samples) < seconds and len(samples) < _MOST_STEPS):
                 start = time.perf_counter()
                 self.job.run()
                 samples.append(time.perf_counter() - start)
         return samples[1:] or samples
+
+    def confirm(self) -> None:
+        """Raise ``Wrong`` if the last step was not as right as the first."""
+        assert self.job is not None
+        with self.confined(), _blamed():
+            self.job.judge_again()
 
     def close(self) -> None:
         if self.job is not None:
@@ -118,6 +140,12 @@ class Remote:
 
     def start(self) -> None:
         """The process imports its backend, and then waits: spinning threads must not compete."""
+        sizes = {name: getattr(self.task, name) for name in ("steps", "batch", "neurons")}
+        first = [dataclasses.asdict(self.entry), self.task.name, sizes]
+        try:
+            json.dumps(first)
+        except TypeError as error:
+            raise UsageError(f"the form of {self.entry.label} must be JSON: {error}") from None
         with machine.confined(self.entry.threads):
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "snnref.benchmarking"],
@@ -126,14 +154,16 @@ class Remote:
                 env=environment(self.entry.threads, self.entry.keep_pages),
                 text=True,
             )
-        sizes = {name: getattr(self.task, name) for name in ("steps", "batch", "neurons")}
-        self._tell([dataclasses.asdict(self.entry), self.task.name, sizes])
+        self._tell(first)
 
     def prepare(self) -> Timing:
-        return Timing(**self._ask(None))
+        return Timing(**self._ask(_PREPARE))
 
     def turn(self, seconds: float) -> list[float]:
         return list(self._ask(seconds))
+
+    def confirm(self) -> None:
+        self._ask(_CONFIRM)
 
     def _tell(self, request: Any) -> None:
         assert self.process and self.process.stdin
@@ -146,9 +176,9 @@ class Remote:
         line = self.process.stdout.readline()
         if not line:
             raise Wrong(f"its process ended with status {self.process.wait()}")
-        answer = json.loads(line)
-        if isinstance(answer, str):
-            raise UsageError(answer)
+        error, answer = json.loads(line)
+        if error:
+            raise (UsageError if error == "usage" else Wrong)(answer)
         return answer
 
     def close(self) -> None:
@@ -170,9 +200,11 @@ def serve() -> None:
     with contextlib.closing(_Alone(entry, workload(name, **sizes))) as runner, answers:
         with contextlib.suppress(UsageError):  # `prepare` meets it again, and reports it
             jobs.load(entry, runner.task)
-        for seconds in map(json.loads, sys.stdin):
+        actions = {_PREPARE: lambda: vars(runner.prepare()), _CONFIRM: runner.confirm}
+        for request in map(json.loads, sys.stdin):
             try:
-                answer: Any = vars(runner.prepare()) if seconds is None else runner.turn(seconds)
-            except UsageError as error:
-                answer = str(error)
-            print(json.dumps(answer), file=answers, flush=True)
+                answer = None, actions[request]() if request in actions else runner.turn(request)
+                line = json.dumps(answer)
+            except (UsageError, Wrong, Unavailable, Unsupported) as error:
+                line = json.dumps(["usage" if type(error) is UsageError else WRONG, str(error)])
+            print(line, file=answers, flush=True)

@@ -139,4 +139,7 @@ def workload(name: str | Workload, **sizes: int) -> Workload:
     for size in sizes:
         if size not in ("steps", "batch", "neurons"):
             raise unknown("size", size, ("steps", "batch", "neurons"))
-    return (name if isinstance(name, Workload) else WORKLOADS[name]).resized(**sizes)
+    task = name if isinstance(name, Workload) else WORKLOADS[name]
+    if task.network is not None and sizes.get("neurons"):
+        raise UsageError(f"neurons is the size of a lone layer; {task.name} has a network")
+    return task.resized(**sizes)

@@ -1,5 +1,7 @@
 """Backends for the benchmarks' own tests: right ones, and ones that must never be timed."""
 
+import importlib
+import itertools
 import os
 
 import numpy as np
@@ -35,6 +37,28 @@ def overwrites(x, beta, d_spikes):
 
 def declines(x, beta, d_spikes):
     raise snnref.Unsupported("not today")
+
+
+def crashes(x, beta, d_spikes):
+    return 1 / 0
+
+
+def lacks(x, beta, d_spikes):
+    return importlib.import_module("a_framework_that_is_absent")
+
+
+_STALE, _CRASHING = itertools.count(), itertools.count()
+
+
+def goes_stale(x, beta, d_spikes):
+    """Right in the one or two calls before it is judged."""
+    outputs = lif(x, beta, d_spikes)
+    outputs["grad_x"] *= next(_STALE) < 2
+    return outputs
+
+
+def crashes_later(x, beta, d_spikes):
+    return lif(x, beta, d_spikes) if next(_CRASHING) < 2 else 1 / 0
 
 
 def dies(x, beta, d_spikes):

@@ -43,6 +43,8 @@ def test_everyone_is_judged_and_then_they_take_turns():
         (LAYER, kernels.forward_only, "wrong", "'grad_x'"),
         (LAYER, kernels.overwrites, "wrong", "overwrites x"),
         (LAYER, kernels.declines, "unsupported", "not today"),
+        (LAYER, kernels.crashes, "wrong", "ZeroDivisionError"),
+        (LAYER, kernels.lacks, "not installed", "a_framework_that_is_absent"),
         (LAYER, lambda x, beta: {}, "unsupported", "d_spikes"),
         (TINY, kernels.WrongLoss, "wrong", "loss"),
         (TINY, kernels.HalfOfLargeBatches, "wrong", "off its parts'"),
@@ -60,6 +62,28 @@ def test_what_does_not_pass_is_not_timed(task, backend, status, words):
 def test_the_right_twins_of_those_are_timed(backend):
     (timing,) = once(TINY, backend).values()
     assert timing.status == "timed", timing.detail
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_an_entry_that_goes_wrong_later_loses_its_times_and_nobody_elses(isolate):
+    names = [f"{kernels.__file__}:{name}" for name in ("goes_stale", "crashes_later", "lif")]
+    stale, crashed, right = once(LAYER, *names, rounds=3, isolate=isolate).values()
+    assert (stale.status, stale.rounds, crashed.status, len(right.rounds)) == (
+        "wrong",
+        [],
+        "wrong",
+        3,
+    )
+    assert "while it was timed, fail: grad_x" in stale.detail and "ZeroDivision" in crashed.detail
+    with pytest.raises(ValueError, match="has no time: wrong"):
+        assert stale.seconds
+
+
+def test_a_kernel_may_have_the_workloads_decay_built_in():
+    def fixed(x, d_spikes):
+        return kernels.lif(x, np.float32(0.9), d_spikes)
+
+    assert race(LAYER, fixed, rounds=1, turn=0)["fixed"].status == "timed"
 
 
 def test_a_very_large_layer_is_judged_on_some_samples_and_says_so(monkeypatch):
@@ -98,6 +122,9 @@ def test_a_process_of_its_own_measures_memory_and_contains_a_crash():
         (lambda: once(LAYER, kernels.lif, kernels.lif), "two entries"),
         (lambda: once(LAYER, kernels.lif, rounds=0), "rounds"),
         (lambda: once(LAYER, kernels.lif, threads=10**5), "processors"),
+        (lambda: workload("dsnn", neurons=5), "lone layer"),
+        (lambda: once(LAYER, Entry(kernels.lif, form={"beta": 0.5})), "workload sets beta"),
+        (lambda: once(LAYER, Entry("numba", form={"gradients": {"x"}})), "must be JSON"),
         (lambda: once(TINY, kernels.lif), "needs a Trainer"),
     ],
 )
