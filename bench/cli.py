@@ -88,6 +88,10 @@ def _plan(options: argparse.Namespace, **more: Any) -> Plan:
 
 
 def _results(options: argparse.Namespace) -> results.Results:
+    if options.source and options.json:
+        raise UsageError("--json keeps a new run, and --from makes none")
+    if not (options.source or options.parts or options.data):
+        raise UsageError("there is nothing to run: give --parts some values, or --data")
     if options.source:
         return results.read(options.source)[-1]
     history = getattr(options, "history", HISTORY)
@@ -115,8 +119,8 @@ def save(options: argparse.Namespace) -> int:
     print(tables.report(found))
     if found.wrong():
         raise Wrong("a run with a wrong result is not saved")
-    results.write(options.history, [*history, found])
     tracking.plot([*history, found], options.plot)
+    results.write(options.history, [*history, found])
     print(f"\nSaved as run {len(history) + 1} of {options.history}; see {options.plot}.")
     return 0
 
@@ -133,7 +137,10 @@ def compare(options: argparse.Namespace) -> int:
         return 1
     unmatched = tracking.without_baseline(history, found)
     if unmatched:
-        print(f"\nNo baseline with {found.setting} has {', '.join(unmatched)}: use `save` first.")
+        setting = "{cpu}, {threads} threads and OMP_WAIT_POLICY {omp}".format(**found.setting)
+        print(f"\nNo baseline on {setting} has {'; '.join(unmatched)}: use `save` first.")
+    elif not verdicts:
+        print("\nNothing was compared: the short form has only counts, and they need a baseline.")
     return 3 if unmatched or not verdicts or tracking.MISSING in verdicts else 0
 
 
@@ -199,3 +206,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (UsageError, Wrong) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return 130

@@ -16,7 +16,7 @@ from typing import Any, Dict, Sequence
 from snnref import UsageError
 from snnref._files import atomic_write
 from snnref.benchmarking import Timing, machine
-from snnref.benchmarking.entry import TIMED, WRONG
+from snnref.benchmarking.entry import TIMED, UNAVAILABLE, UNSUPPORTED, WRONG
 
 FORMAT, VERSION, MOST_BYTES = "snnref-bench", 1, 1 << 26
 _PACKAGES = ("numba", "numpy", "torch", "snntorch", "spikingjelly", "jax")
@@ -26,7 +26,7 @@ Race = Dict[str, Timing]
 
 @dataclasses.dataclass
 class Results:
-    """``races`` and ``growth`` are by workload and then by label. A round keeps its best step.
+    """``races`` and ``growth`` are by workload and then by label.
 
     Attributes:
         setting: what must be equal for two runs' ratios to be comparable.
@@ -100,6 +100,16 @@ def read(path: Path) -> list[Results]:
         raise UsageError(f"cannot read {path}: a run is malformed ({error})") from None
 
 
+def _verify(timing: Timing) -> None:
+    if timing.status not in (TIMED, WRONG, UNAVAILABLE, UNSUPPORTED):
+        raise ValueError(f"{timing.label} has the unknown status {timing.status!r}")
+    for seconds in timing.samples or [0] * (timing.status == TIMED):
+        if not 0 < seconds < math.inf:
+            raise ValueError(f"{timing.label} cannot have taken {seconds} s")
+    if not all(x is None or isinstance(x, int) for x in (timing.peak_bytes, timing.step_bytes)):
+        raise ValueError(f"the memory of {timing.label} is not a whole number")
+
+
 def _run(**fields: Any) -> Results:
     for part in ("races", "growth"):
         fields[part] = {
@@ -107,11 +117,15 @@ def _run(**fields: Any) -> Results:
             for name, race in fields[part].items()
         }
         for timing in (timing for race in fields[part].values() for timing in race.values()):
-            if timing.status == TIMED and not 0 < timing.seconds < math.inf:
-                raise ValueError(f"{timing.label} cannot have taken {timing.seconds} s")
+            _verify(timing)
     run = Results(**fields)
-    if not all(isinstance(count, int) for count in run.counts.values()):
+    if not all(isinstance(text, str) for text in (run.date, run.commit, *run.versions.values())):
+        raise ValueError("a date, commit or version is not text")
+    if not all(isinstance(count, int) and count >= 0 for count in run.counts.values()):
         raise ValueError("a count is not a whole number")
+    for epoch in (epoch for epochs in run.epochs.values() for epoch in epochs):
+        if not (0 < epoch["samples_per_second"] < math.inf and 0 <= epoch["test_accuracy"] <= 1):
+            raise ValueError("an epoch has an impossible speed or accuracy")
     for name in {"cpu", "threads", "short", "omp"}.difference(run.setting.keys()):
         raise ValueError(f"a run does not give its {name}")
     return run

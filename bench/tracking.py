@@ -26,6 +26,12 @@ class Tracked(NamedTuple):
             return f"{self.workload}: {self.what} over those at ten times the {self.under}"
         return f"{self.workload}: {self.what} of {self.over} over {self.under}"
 
+    @property
+    def subject(self) -> tuple[str, ...]:
+        """What it watches, whichever peer is its yardstick."""
+        own = self.over if self.over in (field.OURS, ONE_THREAD) else ""
+        return self.part, self.workload, self.under, self.what, own
+
     def of(self, run: Results) -> float | None:
         if self.part == "epochs":
             speeds = tables.epoch_speeds(run)
@@ -67,37 +73,44 @@ def baselines(history: Sequence[Results], run: Results) -> Iterator[Results]:
 
 
 def compare(history: Sequence[Results], run: Results, tolerance: float) -> list[Change]:
-    """Each part of ``run`` against the latest baseline that has that part.
+    """Each figure of ``run`` against the latest baseline that has it.
 
     A ratio may fall by ``tolerance`` of itself. A count may not rise at all.
     """
-    changes, seen = [], set()
+    changes: dict[tuple[str, ...], Change] = {}
+    seen: set[tuple[str, str]] = set()
     for old in () if run.setting["short"] else baselines(history, run):
-        parts = set()
+        superseded = set(seen)
         for ratio in tracked(old):
-            part, before, now = ratio[:2], ratio.of(old), ratio.of(run)
-            ran = (
-                run.epochs if ratio.part == "epochs" else ratio.workload in getattr(run, ratio.part)
-            )
-            if before is not None and ran and part not in seen:
-                parts.add(part)
-                changes.append(Change(str(ratio), before, now, _verdict(before, now, tolerance)))
-        seen |= parts
+            part, before, now = (ratio.part, ratio.workload), ratio.of(old), ratio.of(run)
+            races = {ratio.workload: run.epochs} if part[0] == "epochs" else getattr(run, part[0])
+            ran = races.get(ratio.workload)
+            if before is not None and ran and (part not in superseded or ratio.under in ran):
+                seen.add(part)
+                change = Change(str(ratio), before, now, _verdict(before, now, tolerance))
+                changes.setdefault(ratio.subject, change)
+    found = list(changes.values())
     alike = (old for old in reversed(history) if old.setting["short"] == run.setting["short"])
     counts = next((old.counts for old in alike if old.counts and run.counts), {})
     for name, count in counts.items():
         latest = run.counts.get(name)
         verdict = MISSING if latest is None else (SAME, WORSE, BETTER)[_sign(latest - count)]
-        changes.append(Change(name, count, latest, verdict))
-    return changes
+        found.append(Change(name, count, latest, verdict))
+    return found
 
 
 def without_baseline(history: Sequence[Results], run: Results) -> list[str]:
-    """The timed parts of ``run`` that no comparable run has."""
+    """The timed parts and contenders of ``run`` that no comparable run has."""
 
     def parts(run: Results) -> list[str]:
         grown = (f"{name}'s growth" for name in run.growth)
-        return [*run.races, *grown, *["epochs"] * bool(run.epochs)]
+        own = (
+            f"{label} on {name}"
+            for name, race in run.races.items()
+            for label in race
+            if tables.timed(race, label) and label not in (*field.PEERS, "floor", field.OURS)
+        )
+        return [*run.races, *own, *grown, *["epochs"] * bool(run.epochs)]
 
     saved = {part for old in baselines(history, run) for part in parts(old)}
     return [] if run.setting["short"] else [part for part in parts(run) if part not in saved]
@@ -129,15 +142,18 @@ def plot(runs: Sequence[Results], path: Path) -> None:
     figure, (speed, counts) = pictures.row(2)
     for name in dict.fromkeys(name for run in runs for name in run.races):
         races = [run.races.get(name, {}) for run in runs]
-        found = [tables.ratio(x, tables.fastest_peer(x) or "floor", field.OURS) for x in races]
-        speed.plot([value or float("nan") for value in found], "o-", label=name)
+        guests = (label for race in races for label in race if ":" in label)  # module:name
+        for label in dict.fromkeys([field.OURS, *guests]):
+            found = [tables.ratio(x, tables.fastest_peer(x) or "floor", label) for x in races]
+            legend = name if label == field.OURS else f"{name}, {label}"
+            speed.plot([x or float("nan") for x in found], "o-", label=pictures.plain(legend))
     for name in dict.fromkeys(name for run in runs for name in run.counts):
         values = [run.counts.get(name, float("nan")) for run in runs]
         first = next(run.counts[name] for run in runs if name in run.counts)
         moved = any(abs(value - first) > 0 for value in values)
         style = {"label": name} if moved else {"color": "0.7"}
         counts.plot([(value + 1) / (first + 1) for value in values], ".-", **style)
-    speed.set(title="The Numba engine's speed against the fastest peer", ylim=(0, None))
+    speed.set(title="Speed against the fastest peer, or else the floor", ylim=(0, None))
     counts.set(title="Exact counts against their first (grey: unchanged)")
     for axes in (speed, counts):
         labels = [pictures.plain(f"{run.date[:10]}\n{run.commit}") for run in runs]

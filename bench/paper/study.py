@@ -9,8 +9,9 @@ from typing import Any, Callable, Mapping, NamedTuple, Sequence
 
 from bench import field, pictures
 from bench.tables import figure, markdown
+from snnref import UsageError
 from snnref.benchmarking import Entry, Timing, Workload, machine, race
-from snnref.benchmarking.entry import TIMED, WRONG
+from snnref.benchmarking.entry import TIMED, UNAVAILABLE, WRONG
 
 
 class Value(NamedTuple):
@@ -115,8 +116,11 @@ class Study:
         return values[:2] if self.short else values
 
     def note(self, series: str, point: str, timing: Timing) -> None:
+        backend = series.rpartition(", fp")[0] or series
         if timing.status == TIMED:
-            self.places[series.rpartition(", fp")[0] or series] = timing.where
+            self.places[backend] = timing.where
+        elif timing.status == UNAVAILABLE and backend in self.backends:
+            raise UsageError(f"backend {backend} cannot run: {timing.detail}")
         else:
             self.wrong |= timing.status == WRONG
             self.remarks.append(f"{series} at {point}: {timing.status}: {timing.detail}")
@@ -133,7 +137,7 @@ class Study:
 
         Each repeat is split into ``turns`` rounds.
         """
-        labelled = [dataclasses.replace(x, label=str(k)) for k, x in enumerate(entries.values())]
+        labelled = [dataclasses.replace(x, label=" at ".join(key)) for key, x in entries.items()]
         pace: Any = {"rounds": self.repeats * turns, "turn": 0.2 / turns}
         if self.short:
             pace = {"rounds": 1, "turn": 0}

@@ -140,3 +140,13 @@ def test_throughput_per_watt_where_there_is_a_meter(monkeypatch):
     drawn, frugality = experiments.power(study.Study(["numba"], 1, short=True))
     assert [value.mean for value in drawn.series["numba"].values()] == [50, 50]
     assert all(value.mean > 0 for value in frugality.series["numba"].values())
+
+
+def test_a_backend_that_cannot_run_is_an_error(bench, scratch):
+    (scratch / "absent.py").write_text(
+        "import snnref.spec\n"
+        "def trainer(*arguments):\n"
+        "    raise snnref.spec.Unavailable('no such device')\n"
+    )
+    status, printed = bench("paper", "baseline", "--short", "--backend=absent.py:trainer")
+    assert status == 2 and "cannot run: no such device" in printed

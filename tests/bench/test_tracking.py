@@ -54,6 +54,28 @@ def test_saving_part_of_a_run_keeps_the_older_baseline_of_the_rest():
     ]
 
 
+def with_guest(seconds):
+    run = made_up()
+    run.races["dsnn"]["my.py:k"] = Timing("my.py:k", "timed", rounds=[[seconds]])
+    return run
+
+
+@pytest.mark.parametrize(
+    ("history", "now", "status"),
+    [
+        ([made_up()], with_guest(1.0), 3),
+        ([with_guest(1.0), made_up()], with_guest(2.0), 1),
+        ([with_guest(1.0), made_up()], with_guest(1.0), 0),
+        ([with_guest(1.0), made_up()], made_up(), 0),
+        ([with_guest(1.0), with_guest(2.0)], with_guest(2.0), 0),
+    ],
+)
+def test_a_users_backend_meets_its_own_latest_baseline(bench, history, now, status):
+    results.write("history.json", history)
+    results.write("now.json", [now])
+    assert bench("compare", "--history=history.json", "--from=now.json")[0] == status
+
+
 def test_the_table_names_the_fastest_peer_and_owns_up_to_a_miss():
     assert "| target | 2.5x: met |" in tables.report(made_up())
     text = tables.report(made_up(jax=2.0))
@@ -78,6 +100,11 @@ def test_real_counts_are_saved_compared_and_drawn(bench, scratch):
         (lambda file: file.update(version=2), "its version is 2"),
         (lambda file: file.pop("format"), "not a file of benchmark results"),
         (lambda file: file.update(runs=[]), "no run"),
+        (lambda file: file["runs"][0].update(date=5), "not text"),
+        (lambda file: file["runs"][0].update(counts={"a": -1}), "not a whole number"),
+        (lambda file: file["runs"][0].update(epochs={"numba": [{}]}), "malformed"),
+        (lambda file: file["runs"][0]["races"]["dsnn"]["jax"].update(status="timd"), "unknown"),
+        (lambda file: file["runs"][0]["races"]["dsnn"]["jax"].update(step_bytes="1"), "memory"),
         (lambda file: file["runs"][0].pop("races"), "malformed"),
         (lambda file: file["runs"][0]["races"]["dsnn"]["jax"].update(rounds=[[0]]), "cannot have"),
     ],
