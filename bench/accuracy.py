@@ -1,6 +1,6 @@
 """Test accuracy after one epoch of Fashion-MNIST, as the mean of seeds 0, 1 and 2, or of more.
 
-    python bench/accuracy.py RESULTS --plot docs/figures/population.png
+    python -m bench.accuracy RESULTS --plot docs/figures/population.png
 
 Each run leaves a JSON file in RESULTS and is not repeated, and an interrupted run of ours goes on
 from its checkpoint. All of them take about 45 minutes of one core. The exit status is 1 if a

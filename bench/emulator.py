@@ -1,6 +1,6 @@
 """What the emulator costs: a LIF layer against one plain C++ loop, and the time to compile.
 
-Run as ``python bench/emulator.py``. Each time is the least of several interleaved runs, and the
+Run as ``python -m bench.emulator``. Each time is the least of several interleaved runs, and the
 results are compared with the plain loop's before anything is timed.
 """
 

@@ -3,7 +3,7 @@
 The network is 784-1000-10 on a static image, batch 128, 25 steps; a step is forward, backward and
 AdamW. Every variant starts from the same weights, and must agree with snnTorch before it is timed.
 
-    python bench/modules.py [--repeats 10]
+    python -m bench.modules [--repeats 10]
 """
 
 from __future__ import annotations
