@@ -215,16 +215,16 @@ class Trainer(abc.ABC):
     def _batch(self, x: Any) -> np.ndarray:
         return checked_batch(self.network, x)
 
-    @interrupts.deferred()  # or the weights could be a step ahead of the counters
     def _advance(self, x: Any, labels: Any, layers: list[Arrays] | None) -> Step:
         x = self._batch(x)
-        step = self._step(x, checked_labels(self.network, labels, x.shape[1]), layers)
-        self.updates += step.applied
-        if self.scaled:
-            self._clean_steps = (self._clean_steps + 1) % GROWTH_STEPS if step.applied else 0
-            if not self._clean_steps:
-                scale = self.loss_scale * (2 if step.applied else 0.5)
-                self.loss_scale = min(max(scale, LEAST_SCALE), MOST_SCALE)
+        with interrupts.deferred():  # or the weights could be a step ahead of the counters
+            step = self._step(x, checked_labels(self.network, labels, x.shape[1]), layers)
+            self.updates += step.applied
+            if self.scaled:
+                self._clean_steps = (self._clean_steps + 1) % GROWTH_STEPS if step.applied else 0
+                if not self._clean_steps:
+                    scale = self.loss_scale * (2 if step.applied else 0.5)
+                    self.loss_scale = min(max(scale, LEAST_SCALE), MOST_SCALE)
         return step
 
 
