@@ -160,7 +160,9 @@ class PoplarExecutor:
             profile = {"half": "ipu-fp16-nan"}
         with device.entered(replica), running.options(**profile):  # noqa: SIM117
             with torch.set_grad_enabled(self._training), watch:
-                return self._copy(*bound.args, **bound.kwargs)
+                outputs = self._copy(*bound.args, **bound.kwargs)
+        watch.end(outputs)
+        return outputs
 
     @torch.inference_mode(False)  # the device's tensors must count their changes
     def compile(self, *args: Any, **kwargs: Any) -> None:

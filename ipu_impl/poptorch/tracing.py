@@ -101,6 +101,12 @@ class Pass(TorchFunctionMode):
             self.mark(result)
         return result
 
+    def end(self, outputs: Any) -> None:
+        """List the outputs too, which may come from operations that no mode sees."""
+        for tensor in tensors_in(outputs):
+            self.path.append(("forward",))
+            self.shapes.append(tensor.shape)
+
     def require_shapes(self, path: list[tuple[Any, ...]], shapes: list[torch.Size | None]) -> None:
         """As long as it repeats the compiled pass's operations, it must repeat their shapes."""
         for operation, compiled, shape, fixed in zip(self.path, path, self.shapes, shapes):
@@ -120,6 +126,7 @@ class Trace(Pass):
         super().__init__()
         # By id: the tensor, which keeps the id its own, and a bit for each loss upstream of it.
         self._known = {id(tensor): (tensor, 0) for tensor in on_device}
+        self._within = ""  # the operation that is running
 
     def __enter__(self) -> Pass:
         # A mode never sees from_numpy, which gives a layer's results, nor indexing in torch 2.0.
@@ -154,9 +161,15 @@ class Trace(Pass):
         ours = _called_by_a_layer()
         factory = not operands and name != "from_numpy"
         on_device = ours or factory or any(id(t) in self._known for t in operands)
-        if on_device and not ours:
+        # PopTorch can slide a slice of fixed length, whose bounds torch 2.0 is seen to read.
+        bound = (self._within, name) == ("__getitem__", "__index__")
+        if on_device and not ours and not bound:
             _refuse_if_dynamic(name, args, kwargs)
-        result = function(*args, **kwargs)
+        outer, self._within = self._within, name
+        try:
+            result = function(*args, **kwargs)
+        finally:
+            self._within = outer
         if on_device:
             mask = self._upstream(operands)
             for tensor in operands[:1] if name == "__setitem__" else tensors_in(result):

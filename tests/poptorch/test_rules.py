@@ -97,6 +97,7 @@ def test_its_accepted_twin(tail):
     "body",
     [
         lambda x, n: x[: n[0]].exp().sum(),
+        lambda x, n: x[: n[0]],
         lambda x, n: torch.arange(n.max()),
         lambda x, n: x.repeat_interleave(n, 0).mean(),
     ],
