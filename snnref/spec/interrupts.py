@@ -7,28 +7,37 @@ import signal
 import threading
 from typing import Any, Iterator
 
+_USUAL: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
+
+
+@contextlib.contextmanager
+def noted(stop: threading.Event, *numbers: int) -> Iterator[None]:
+    """The first of these signals sets ``stop``, and a second raises ``KeyboardInterrupt``.
+
+    A program that handles one of them itself keeps its handler.
+    """
+
+    def note(*_: Any) -> None:
+        if stop.is_set():
+            raise KeyboardInterrupt
+        stop.set()
+
+    main = threading.current_thread() is threading.main_thread()
+    taken = [number for number in numbers if main and signal.getsignal(number) == _USUAL[number]]
+    try:
+        for number in taken:
+            signal.signal(number, note)
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, _USUAL[number])
+
 
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
-    """The first Ctrl-C is raised when the block ends, and a second at once.
-
-    A program that handles the signal itself keeps its handler.
-    """
-    main = threading.current_thread() is threading.main_thread()
-    if not main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+    """The first Ctrl-C is raised when the block ends, and a second at once."""
+    pressed = threading.Event()
+    with noted(pressed, signal.SIGINT):
         yield
-        return
-    pressed: list[Any] = []
-
-    def note(number: int, _: Any) -> None:
-        if pressed:
-            raise KeyboardInterrupt
-        pressed.append(number)
-
-    try:
-        signal.signal(signal.SIGINT, note)
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-    if pressed:
+    if pressed.is_set():
         raise KeyboardInterrupt

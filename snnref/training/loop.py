@@ -9,13 +9,13 @@ import signal
 import threading
 import time
 from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import Callable
 
 import numpy as np
 from tqdm import tqdm
 
 from snnref.data.dataset import Dataset
-from snnref.spec import Unsupported, UsageError
+from snnref.spec import Unsupported, UsageError, interrupts
 from snnref.spec.network import finite, whole
 from snnref.training import checkpoint as checkpoints
 from snnref.training.history import History, tallies
@@ -59,7 +59,8 @@ class Run:
         self._resume(epochs)
         if len(self.history.epochs) < epochs:
             self._warm_up()
-        with _stopping(self._stop) if self.checkpoint else contextlib.nullcontext():
+        saving_on = (signal.SIGINT, signal.SIGTERM) if self.checkpoint else ()
+        with interrupts.noted(self._stop, *saving_on):
             for epoch in range(len(self.history.epochs) + 1, epochs + 1):
                 label = f"epoch {epoch}/{epochs}"
                 self._train(epoch, label)
@@ -148,27 +149,6 @@ class Run:
             self._save()
             self._say(f"saved {self.checkpoint} after step {len(self.history.losses):,}")
             raise KeyboardInterrupt
-
-
-@contextlib.contextmanager
-def _stopping(stop: threading.Event) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM asks to stop after the step. A second stops at once."""
-
-    def ask(*_: Any) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-
-    usual = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
-    main = threading.current_thread() is threading.main_thread()
-    taken = [number for number in usual if main and signal.getsignal(number) == usual[number]]
-    try:
-        for number in taken:
-            signal.signal(number, ask)
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, usual[number])  # type: ignore[arg-type]
 
 
 def _check_fit(recipe: Recipe, data: Dataset) -> None:
