@@ -59,6 +59,8 @@ class Run:
         self._resume(epochs)
         if len(self.history.epochs) < epochs:
             self._warm_up()
+        else:
+            self.parameters = self.trainer.parameters()
         saving_on = (signal.SIGINT, signal.SIGTERM) if self.checkpoint else ()
         with interrupts.noted(self._stop, *saving_on):
             for epoch in range(len(self.history.epochs) + 1, epochs + 1):
@@ -71,10 +73,15 @@ class Run:
                     f"{label}: loss {last['loss']:.4f}, training accuracy "
                     f"{last['train_accuracy']:.1%}, test accuracy {last['test_accuracy']:.1%}"
                 )
-                if not all(np.isfinite(x).all() for x in self.trainer.parameters().values()):
+                self.parameters = self.trainer.parameters()
+                if self.diverged:
                     self._say("stopping: a weight is no longer finite")
                     break
-        self.parameters = self.trainer.parameters()
+
+    @property
+    def diverged(self) -> list[str]:
+        """The parameters that are no longer finite."""
+        return [name for name, array in self.parameters.items() if not np.isfinite(array).all()]
 
     def _resume(self, epochs: int) -> None:
         if not self.checkpoint or not os.path.lexists(self.checkpoint):

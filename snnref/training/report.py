@@ -6,8 +6,6 @@ import dataclasses
 import math
 from typing import Any
 
-import numpy as np
-
 from snnref.spec import Numerics
 from snnref.training.history import tallies
 from snnref.training.loop import Run
@@ -15,15 +13,10 @@ from snnref.training.loop import Run
 _PHASES = {"train": "training", "test": "the last test"}
 
 
-def diverged(run: Run) -> list[str]:
-    """The parameters that are no longer finite."""
-    return [name for name, array in run.parameters.items() if not np.isfinite(array).all()]
-
-
 def failure(run: Run) -> str:
     """Why the run's accuracy means nothing, if that is so."""
-    if diverged(run):
-        return f"NaN or infinity in {', '.join(diverged(run))}"
+    if run.diverged:
+        return f"NaN or infinity in {', '.join(run.diverged)}"
     every_step = run.history.skipped == len(run.history.losses)
     return "every step overflowed, so nothing was learnt" if every_step else ""
 
@@ -55,8 +48,8 @@ def summary(run: Run) -> str:
             "overflowed and were skipped"
         )
     rows.update({f"in {_PHASES[phase]}": str(tally) for phase, tally in tallies(trainer).items()})
-    if failure(run):
-        rows["failed"] = failure(run)
+    if cause := failure(run):
+        rows["failed"] = cause
     width = max(map(len, rows))
     return "\n".join(f"{name:{width}}  {text}" for name, text in rows.items())
 
@@ -82,7 +75,7 @@ def described(run: Run) -> dict[str, Any]:
         "resumed_steps": run.resumed,
         "skipped_steps": history.skipped,
         "loss_scale": trainer.loss_scale,
-        "diverged": diverged(run),
+        "diverged": run.diverged,
         "dropped_spikes": trained.get("dropped_spikes", 0),
         "dropped_share": trained.get("dropped_share", 0.0),
         "overflow": overflow,
