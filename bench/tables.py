@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import statistics
 from typing import Any, Callable, Iterable, Sequence
 
@@ -42,13 +41,6 @@ def fastest_peer(race: Race) -> str | None:
 def ratio(race: Race, over: str | None, under: str, what: str = "seconds") -> float | None:
     pair = [getattr(timed(race, label or ""), what, None) for label in (over, under)]
     return pair[0] / pair[1] if pair[0] and pair[1] else None
-
-
-def median_ratio(race: Race, over: str, under: str) -> float | None:
-    """For steps that differ in length or threads, whose fastest are not equally lucky."""
-    pair = [timed(race, label) for label in (over, under)]
-    medians = [statistics.median(timing.samples) for timing in pair if timing]
-    return medians[0] / medians[1] if len(medians) == 2 and all(medians) else None
 
 
 def _times(value: float | None) -> str:
@@ -111,7 +103,9 @@ def _ratios(results: Results) -> str:
         "speed against snnTorch's tutorial": faster(lambda _: field.TUTORIAL),
         "time against the floor": over_floor,
         f"{results.setting['threads']} threads' speed against one's": faster(lambda _: ONE_THREAD),
-        "the same, by median steps": lambda _, x: _times(median_ratio(x, ONE_THREAD, field.OURS)),
+        "the same, by median steps": lambda _, x: _times(
+            ratio(x, ONE_THREAD, field.OURS, "median")
+        ),
         "fp16's speed against fp32's": faster(lambda _: field.OURS, HALF),
     }
     return _by_workload(results, "The Numba engine's", rows)
@@ -129,15 +123,11 @@ def _memory(results: Results) -> str:
 
 
 def _growth(results: Results) -> str:
-    measures: dict[str, Callable[[Race, str, str], float | None]] = {
-        "time": ratio,
-        "median time": median_ratio,
-        "memory": functools.partial(ratio, what="step_bytes"),
-    }
+    measures = {"time": "seconds", "median time": "median", "memory": "step_bytes"}
     rows = []
     for size in GROWN:
-        for word, measure in measures.items():
-            found = (measure(race, size, field.OURS) for race in results.growth.values())
+        for word, what in measures.items():
+            found = (ratio(race, size, field.OURS, what) for race in results.growth.values())
             rows.append(
                 [f"{word} at ten times the {size}", *(f"{x:.1f}x" if x else "–" for x in found)]
             )

@@ -38,9 +38,8 @@ class Tracked(NamedTuple):
             both = self.over in speeds and self.under in speeds
             return speeds[self.under] / speeds[self.over] if both else None
         race = getattr(run, self.part).get(self.workload, {})
-        if self.what == "seconds":  # one lucky step must not set a standard
-            return tables.median_ratio(race, self.over, self.under)
-        return tables.ratio(race, self.over, self.under, self.what)
+        what = "median" if self.what == "seconds" else self.what  # a lucky step sets no standard
+        return tables.ratio(race, self.over, self.under, what)
 
 
 class Change(NamedTuple):

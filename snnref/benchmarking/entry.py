@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import statistics
 from typing import Any, Callable, Mapping
 
 from snnref.benchmarking.workloads import Workload
@@ -72,3 +73,8 @@ class Timing:
         if not self.rounds:
             raise ValueError(f"{self.label} has no time: {self.status}: {self.detail}")
         return min(self.samples)
+
+    @property
+    def median(self) -> float:
+        """The median step, to compare steps whose fastest are not equally lucky."""
+        return statistics.median(self.samples)
