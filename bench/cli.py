@@ -119,9 +119,10 @@ def save(options: argparse.Namespace) -> int:
     print(tables.report(found))
     if found.wrong():
         raise Wrong("a run with a wrong result is not saved")
-    tracking.plot([*history, found], options.plot)
     results.write(options.history, [*history, found])
-    print(f"\nSaved as run {len(history) + 1} of {options.history}; see {options.plot}.")
+    print(f"\nSaved as run {len(history) + 1} of {options.history}.")
+    tracking.plot([*history, found], options.plot)
+    print(f"The history is in {options.plot}.")
     return 0
 
 

@@ -118,3 +118,10 @@ def test_a_history_that_cannot_be_read_is_left_alone(bench, scratch, edit, words
     status, printed = bench("save", f"--history={path}")
     assert status == 2 and words in printed
     assert json.loads(path.read_text()) == content
+
+
+def test_a_plot_that_cannot_be_written_does_not_lose_the_run(bench):
+    results.write("now.json", [made_up()])
+    options = ("--from=now.json", "--history=history.json", "--plot=now.json/plot.png")
+    status, printed = bench("save", *options)
+    assert status == 2 and "Saved as run 1" in printed and len(results.read("history.json")) == 1
