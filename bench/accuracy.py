@@ -43,7 +43,7 @@ OURS = ("numba", "emulator")
 #: Each setting, and the one that it must stay close to.
 COMPARISONS = [
     *((Setting("dsnn", ours), Setting("dsnn", "snntorch")) for ours in OURS),
-    (Setting("dsnn", "numba", "fp16"), Setting("dsnn", "numba")),
+    *((Setting("dsnn", ours, "fp16"), Setting("dsnn", ours)) for ours in OURS),
     *(
         (Setting("dsnn", ours, "fp32", 1, 500), Setting("dsnn", ours))
         for ours in (*OURS, "snntorch")
