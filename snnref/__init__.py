@@ -9,19 +9,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from snnref import strategies
+    from snnref import ops, strategies
     from snnref.adapters.pytorch import from_torch
     from snnref.conformance.result import CheckFailed, Result
     from snnref.conformance.run import check
     from snnref.judge import Judgement, judge_trace
     from snnref.judge.network import judge_step
+    from snnref.models import preset
     from snnref.oracle import simulate
     from snnref.sparse import Sparsity, check_sparse, sparse_trainer
-    from snnref.spec import Neuron, Numerics, Unavailable, Unsupported, UsageError, backend, preset
+    from snnref.spec import Neuron, Numerics, Unavailable, Unsupported, UsageError, backend
+    from snnref.tracing.model import Model
+    from snnref.tracing.trace import model
 
 __all__ = [
     "CheckFailed",
     "Judgement",
+    "Model",
     "Neuron",
     "Numerics",
     "Result",
@@ -35,6 +39,8 @@ __all__ = [
     "from_torch",
     "judge_step",
     "judge_trace",
+    "model",
+    "ops",
     "preset",
     "simulate",
     "sparse_trainer",
@@ -44,6 +50,7 @@ __all__ = [
 _HOMES = {
     "CheckFailed": "snnref.conformance.result",
     "Judgement": "snnref.judge",
+    "Model": "snnref.tracing.model",
     "Result": "snnref.conformance.result",
     "Sparsity": "snnref.sparse",
     "check": "snnref.conformance.run",
@@ -51,6 +58,8 @@ _HOMES = {
     "from_torch": "snnref.adapters.pytorch",
     "judge_step": "snnref.judge.network",
     "judge_trace": "snnref.judge",
+    "model": "snnref.tracing.trace",
+    "preset": "snnref.models",
     "simulate": "snnref.oracle",
     "sparse_trainer": "snnref.sparse",
 }
@@ -59,8 +68,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'snnref' has no attribute {name!r}")
-    if name == "strategies":
-        return importlib.import_module("snnref.strategies")
+    if name in ("ops", "strategies"):
+        return importlib.import_module(f"snnref.{name}")
     return getattr(importlib.import_module(_HOMES.get(name, "snnref.spec")), name)
 
 

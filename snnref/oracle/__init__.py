@@ -1,5 +1,33 @@
 """The fp64 reference, written to be read. It shares no arithmetic with anything that it judges."""
 
-from snnref.oracle.layer import simulate
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from snnref.models import Described, model_of, preset
+from snnref.oracle import layer
+from snnref.oracle.model import simulate_model
+from snnref.spec.neuron import CHOICES, Neuron
 
 __all__ = ["simulate"]
+
+
+def simulate(neuron: Described, **inputs: Any) -> dict[str, np.ndarray]:
+    """Run a layer in fp64.
+
+    Args:
+        neuron: a :class:`Neuron`, a model, or a preset's name.
+        **inputs: ``x`` of shape [T, B, N], the parameters, and any starting state and cotangents.
+            A parameter that is not given has its default, and the rest is 0.
+
+    Returns:
+        ``spikes`` and each state. Given a cotangent, also the gradient of ``x``, of each
+        parameter and of the starting state, shaped as its input is.
+    """
+    found = preset(neuron)
+    if isinstance(found, Neuron) and found.surrogate in CHOICES["surrogate"]:
+        return layer.simulate(found, **inputs)  # by hand, so that it can witness the tracer
+    with np.errstate(over="ignore", invalid="ignore"):  # a branch that is not taken may overflow
+        return simulate_model(model_of(found), inputs)

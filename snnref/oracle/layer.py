@@ -141,17 +141,7 @@ class Layer:
 
 
 def simulate(neuron: str | Neuron, **inputs: Any) -> dict[str, Array]:
-    """Run a layer in fp64.
-
-    Args:
-        neuron: a :class:`Neuron` or a preset's name.
-        **inputs: ``x`` of shape [T, B, N], ``beta``, and any other parameters, starting state and
-            cotangents. What is not given is neutral: threshold and gain 1, the rest 0.
-
-    Returns:
-        ``spikes``, ``v`` and, for a current-based neuron, ``i``. Given a cotangent, also the
-        gradient of ``x``, of each parameter and of the starting state, shaped as its input is.
-    """
+    """As :func:`snnref.simulate`, for the LIF family."""
     neuron = preset(neuron)
     given = names.validate(neuron, inputs)
     layer = Layer(neuron, given)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 import math
 import numbers
-from typing import Any
+from typing import Any, Callable
 
-from snnref.spec.errors import UsageError
+from snnref.spec.errors import Unsupported, UsageError
 
 #: The values of each switch, the default first.
 CHOICES: dict[str, tuple[Any, ...]] = {
@@ -30,6 +30,21 @@ CHOICES: dict[str, tuple[Any, ...]] = {
     ),
     "leak": ("product", "euler", "exp"),
 }
+#: Surrogates that the judge knows by name, and the hand-written kernels do not have.
+MORE_SURROGATES = (
+    "piecewise_quadratic",
+    "piecewise_exp",
+    "soft_sign",
+    "super_spike",
+    "erf",
+    "triangle",
+    "tanh",
+    "arctan",
+    "gaussian",
+    "multi_gaussian",
+    "window",
+    "periodic_exponential",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +67,8 @@ class Neuron:
             through it, and ``"invisible"`` treats the whole reset as the identity.
         report: whether ``v`` and ``v0`` are the potential before or after its reset.
         count: ``"multi"`` emits one spike for each multiple of the threshold that h exceeds.
-        surrogate: the function that stands for dz/dh in the backward pass.
+        surrogate: the function that stands for dz/dh in the backward pass: a name, or any
+            expression of ``e`` = h − threshold, which may also take ``slope`` and ``threshold``.
         slope: the surrogate's constant.
         leak: how a decay may be computed: as ``beta·h``, as ``h − (1 − beta)·h`` (``"euler"``), or
             with beta made from a time constant (``"exp"``). The equations are the same; the
@@ -67,13 +83,17 @@ class Neuron:
     detach_reset: bool | str = True
     report: str = "pre"
     count: str = "one"
-    surrogate: str = "fast_sigmoid"
+    surrogate: str | Callable[..., Any] = "fast_sigmoid"
     slope: float = 1.0
     leak: str = "product"
 
     def __post_init__(self) -> None:
         for field, values in CHOICES.items():
             value = getattr(self, field)
+            if field == "surrogate":
+                if callable(value):
+                    continue
+                values += MORE_SURROGATES
             if not isinstance(value, (str, int)) or value not in values:
                 raise UsageError(f"{field} is one of {', '.join(map(repr, values))}, not {value!r}")
             object.__setattr__(self, field, values[values.index(value)])
@@ -84,3 +104,9 @@ class Neuron:
 
 
 FIELDS = tuple(field.name for field in dataclasses.fields(Neuron))
+
+
+def hand_written(neuron: object, who: str) -> None:
+    """Raise ``Unsupported`` for a neuron that the kernels which were written by hand lack."""
+    if isinstance(neuron, Neuron) and neuron.surrogate not in CHOICES["surrogate"]:
+        raise Unsupported(f"{who} has only these surrogates: {', '.join(CHOICES['surrogate'])}")

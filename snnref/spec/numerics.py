@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from snnref.spec.errors import UsageError
-from snnref.spec.vocabulary import unknown
+from snnref.spec.errors import UsageError, unknown
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +53,7 @@ _CHOICES = {
     "subnormals": ("keep", "flush"),
     "overflow": ("inf", "saturate", "nan"),
     "compare": ("any", "stored"),
+    "time": ("sequential", "any"),
 }
 
 
@@ -70,8 +70,12 @@ class Numerics:
         overflow: what a result beyond the storage format's range becomes.
         compare: ``"stored"`` promises that the potential compared with the threshold is the
             stored one, not a wider copy, so that every tie is judged.
-        function_ulps: the error of ``exp`` and of division inside a surrogate. Fast maths
-            declares more.
+        function_ulps: the error of division, ``exp`` and the like. Fast maths declares more.
+        state: a wider format for the states, their gradients and the arithmetic of a step.
+            ``x``, the parameters, spikes and ``grad_x`` keep the storage format.
+        recompute: whether the backward pass may run its own copy of a recursion.
+        time: ``"any"`` allows steps to be combined in any order, as in a parallel scan or a
+            convolution.
     """
 
     storage: str = "fp32"
@@ -81,6 +85,9 @@ class Numerics:
     overflow: str = "inf"
     compare: str = "any"
     function_ulps: float = 1.0
+    state: str = ""
+    recompute: bool = False
+    time: str = "sequential"
 
     def __post_init__(self) -> None:
         if not self.accumulator:
@@ -90,6 +97,14 @@ class Numerics:
                 raise unknown(field, getattr(self, field), values)
         if not isinstance(self.function_ulps, (int, float)) or not 0 <= self.function_ulps <= 1e6:
             raise UsageError(f"function_ulps is from 0 to 1e6, not {self.function_ulps!r}")
+        if not isinstance(self.recompute, bool):
+            raise UsageError(f"recompute is true or false, not {self.recompute!r}")
+        if self.state == self.storage:
+            object.__setattr__(self, "state", "")
+        if self.state and self.state not in FORMATS:
+            raise unknown("state", self.state, FORMATS)
+        if self.state and self.state_format.dtype.itemsize <= self.dtype.itemsize:
+            raise UsageError(f"state={self.state} is no wider than the storage, {self.storage}")
 
     @classmethod
     def named(cls, name: str | Numerics) -> Numerics:
@@ -101,11 +116,12 @@ class Numerics:
             raise unknown("numerics", base, PROFILES)
         fields: dict[str, Any] = dataclasses.asdict(PROFILES[base])
         for change in changes:
-            field, _, value = change.partition("=")
+            field, _, value = (part.strip() for part in change.partition("="))
             if field not in fields:
                 raise unknown("Numerics field", field, fields)
             number = field == "function_ulps" and value.replace(".", "", 1).isdecimal()
-            fields[field] = float(value) if number else value
+            truth = {"true": True, "false": False} if field == "recompute" else {}
+            fields[field] = float(value) if number else truth.get(value.lower(), value)
         return cls(**fields)
 
     @property
@@ -116,11 +132,16 @@ class Numerics:
                 return name
         plain = dataclasses.asdict(PROFILES[self.storage])
         changes = [f"{k}={v}" for k, v in dataclasses.asdict(self).items() if v != plain[k]]
-        return ",".join([self.storage, *changes])
+        return ",".join([self.storage, *changes]).lower()
 
     @property
     def format(self) -> Format:
         return FORMATS[self.storage]
+
+    @property
+    def state_format(self) -> Format:
+        """The format of the states, and the narrowest that an operation rounds to."""
+        return FORMATS[self.state or self.storage]
 
     @property
     def dtype(self) -> np.dtype[Any]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
+from snnref.spec.errors import unknown
 from snnref.spec.neuron import FIELDS, Neuron
-from snnref.spec.vocabulary import unknown
 
 _IMMEDIATE: dict[str, Any] = {"reset_at": "before_decay", "report": "post", "detach_reset": False}
 _SNNTORCH: dict[str, Any] = {"surrogate": "atan", "slope": 2.0}
@@ -74,7 +74,7 @@ def describe(neuron: Neuron, base: str | None = None) -> str:
     """Name a neuron by a preset (the nearest, unless given) and the fields that differ."""
     base = base or min(PRESETS, key=lambda name: len(differences(neuron, PRESETS[name])))
     changes = ", ".join(
-        f"{field}={value:g}" if field == "slope" else f"{field}={value}"
+        f"{field}={value:g}" if field == "slope" else f"{field}={getattr(value, '__name__', value)}"
         for field, value in differences(neuron, PRESETS[base]).items()
     )
     return f"{base} with {changes}" if changes else base

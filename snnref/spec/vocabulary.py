@@ -1,14 +1,17 @@
-"""The one set of names and shapes for arguments, results and files."""
+"""The names of the LIF family, for its signature and for the kernels that are written by hand."""
 
 from __future__ import annotations
 
-import difflib
-from typing import Any, Iterable, Mapping
+import functools
+from typing import Any, Mapping
 
 import numpy as np
 
-from snnref.spec.errors import UsageError
+from snnref.spec.errors import unknown
 from snnref.spec.neuron import Neuron
+from snnref.spec.signature import Signature, real_array
+
+__all__ = ["real_array", "unknown"]
 
 PARAMETERS = ("beta", "threshold", "alpha", "gain", "bias", "v_reset", "recurrent")
 DECAYS = ("beta", "alpha")
@@ -20,13 +23,17 @@ TRACES = ("spikes", "v", "i")
 GRADIENTS = tuple(f"grad_{name}" for name in DIFFERENTIABLE)
 OUTPUTS = (*TRACES, *GRADIENTS)
 
-
-def unknown(kind: str, name: object, known: Iterable[str]) -> UsageError:
-    """The error for a misspelt name: it lists the right ones, and points at the nearest."""
-    known = list(known)
-    near = difflib.get_close_matches(str(name), known, n=1)
-    hint = f" (did you mean {near[0]!r}?)" if near else ""
-    return UsageError(f"unknown {kind} {name!r}{hint}; choose from {', '.join(known)}")
+#: For each parameter: where it may lie, and where it mostly does.
+_RANGES = {
+    "beta": ((0.0, 1.0), (0.5, 0.97)),
+    "threshold": ((2.0**-6, 2.0**6), (0.5, 1.5)),
+    "alpha": ((0.0, 1.0), (0.3, 0.9)),
+    "gain": ((2.0**-8, 2.0**4), (0.5, 1.5)),
+    "bias": ((-16.0, 16.0), (-0.1, 0.1)),
+    "v_reset": ((-16.0, 16.0), (-0.25, 0.2)),
+    "recurrent": ((-16.0, 16.0), (-0.5, 0.5)),
+}
+_DIVIDE_BY_THRESHOLD = ("exponential", "window", "periodic_exponential")
 
 
 def neutral(name: str) -> float:
@@ -34,73 +41,47 @@ def neutral(name: str) -> float:
     return 1.0 if name in ("threshold", "gain") else 0.0
 
 
+@functools.lru_cache(maxsize=1024)
+def signature_of(neuron: Neuron) -> Signature:
+    spare = {} if neuron.current else dict.fromkeys(("alpha", "i0", "d_i"), "current=False")
+    if neuron.recurrence == "none":
+        spare["recurrent"] = "recurrence='none'"
+    if neuron.reset != "set":
+        spare["v_reset"] = ""  # a kernel may take a level that it does not use
+    parameters = tuple(name for name in PARAMETERS if name not in spare)
+    current = ("i",) if neuron.current else ()
+    divides = neuron.count == "multi" or neuron.surrogate in _DIVIDE_BY_THRESHOLD
+    return Signature(
+        drives=("x",),
+        parameters=parameters,
+        states=("v", *current, "spikes"),
+        traces=("spikes", "v", *current),
+        matrices=("recurrent",) if neuron.recurrence == "full" else (),
+        feedback=() if neuron.recurrence == "none" else ("recurrent",),
+        defaults={name: neutral(name) for name in parameters if name not in DECAYS},
+        ranges={name: _RANGES[name][0] for name in parameters},
+        usual={name: _RANGES[name][1] for name in parameters},
+        binary=neuron.count == "one",
+        positive=("threshold",) if divides else (),
+        spare=spare,
+        optional=() if neuron.current else ("i",),
+    )
+
+
 def inputs_of(neuron: Neuron) -> tuple[str, ...]:
     """The inputs that appear in this neuron's equations."""
-    absent = set() if neuron.current else {"alpha", "i0", "d_i"}
-    if neuron.recurrence == "none":
-        absent.add("recurrent")
-    if neuron.reset != "set":
-        absent.add("v_reset")
-    return tuple(name for name in INPUTS if name not in absent)
+    return signature_of(neuron).inputs
 
 
 def outputs_of(neuron: Neuron) -> tuple[str, ...]:
     """Everything that a backend could return for this neuron."""
-    gradients = (f"grad_{name}" for name in inputs_of(neuron) if name in DIFFERENTIABLE)
-    return ("spikes", "v", *(["i"] if neuron.current else []), *gradients)
+    return signature_of(neuron).outputs
 
 
 def shape_of(name: str, neuron: Neuron, shape: tuple[int, ...]) -> tuple[int, ...]:
     """The full shape of an input or output, given that of ``x``. A [N] may also be a scalar."""
-    name = name[len("grad_") :] if name in GRADIENTS else name
-    if name == "recurrent" and neuron.recurrence == "full":
-        return (shape[2], shape[2])
-    if name in PARAMETERS:
-        return shape[2:]
-    return shape[1:] if name in STATE else shape
-
-
-def real_array(name: str, value: Any) -> np.ndarray:
-    """``value`` as an array of real numbers, without a copy where it already is one."""
-    try:
-        array = np.asarray(value)
-    except (TypeError, ValueError, RuntimeError) as error:
-        raise UsageError(f"{name} is not an array of numbers: {error}") from None
-    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
-        raise UsageError(f"{name} must hold real numbers, not {array.dtype}")
-    return array
+    return signature_of(neuron).shape_of(name, shape)
 
 
 def validate(neuron: Neuron, inputs: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """Check names and shapes, and return the given inputs as arrays of their own dtypes.
-
-    ``None`` counts as not given. An input that the neuron has no term for is dropped if it is
-    zero and refused otherwise; ``v_reset`` is always accepted.
-    """
-    for name in inputs:
-        if name not in INPUTS:
-            raise unknown("input", name, INPUTS)
-    given = {name: real_array(name, value) for name, value in inputs.items() if value is not None}
-    used = inputs_of(neuron)
-    for name in ("x", *DECAYS):
-        if name in used and name not in given:
-            raise UsageError(f"{name} is required, and has no default")
-    full = given["x"].shape
-    if len(full) != 3 or 0 in full:
-        raise UsageError(f"x must have shape [steps, batch, neurons], none empty, not {list(full)}")
-    for name, array in list(given.items()):
-        if name not in (*used, "v_reset"):
-            if given.pop(name).any():
-                field = "recurrence='none'" if name == "recurrent" else "current=False"
-                raise UsageError(f"{name} was given, but a neuron with {field} has no such term")
-            continue
-        shape = shape_of(name, neuron, full)
-        if array.shape != shape and (array.ndim or (name == "recurrent" and len(shape) == 2)):
-            raise UsageError(
-                f"{name} must have shape {list(shape)} for x of {list(full)}, "
-                f"not {list(array.shape)}"
-            )
-    needs_positive = neuron.count == "multi" or neuron.surrogate == "exponential"
-    if needs_positive and not np.all(given.get("threshold", np.ones(())) > 0):
-        raise UsageError("count='multi' and the exponential surrogate need a positive threshold")
-    return given
+    return signature_of(neuron).validate(inputs)

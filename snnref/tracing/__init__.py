@@ -1,0 +1,1 @@
+"""A neuron's step as a graph: how it is traced, differentiated and stored. It has no bounds."""
