@@ -7,55 +7,18 @@ covers each factored or fused form of it, which is how "in any order" is honoure
 from __future__ import annotations
 
 import math
-from typing import Any, List
+from typing import Any
 
 import numpy as np
 
+from snnref.judge import intervals
+from snnref.judge.ball import Array, Ball, Bit, Terms, between, either, unrounded_product
+from snnref.judge.intervals import Interval
+from snnref.judge.sums import Matrix, Total, nonzeros
 from snnref.spec import Numerics
 from snnref.spec.numerics import FORMATS, Format
 
-Array = np.ndarray
-
-
-class Ball:
-    """The values within ``r`` of ``c``. A radius that is not finite means "anything".
-
-    ``r`` is ``None`` for an exact value. ``depth`` is set on a dot product: the relative error
-    that its accumulator adds to any other term which shares that accumulator.
-    """
-
-    __slots__ = ("c", "r", "depth")
-
-    def __init__(self, c: Array, r: Array | None = None, depth: Array | None = None) -> None:
-        self.c, self.r, self.depth = c, r, depth
-
-    @property
-    def radius(self) -> Array:
-        return np.zeros_like(self.c) if self.r is None else self.r
-
-    def __neg__(self) -> Ball:
-        return Ball(-self.c, self.r, self.depth)
-
-    def __getitem__(self, index: Any) -> Ball:
-        return Ball(self.c[index], None if self.r is None else self.r[index])
-
-    def masked(self, mask: Array) -> Ball:
-        """Times 0 or 1, which is exact. As in a kernel, an overflowed value survives the 0."""
-        return Ball(self.c * mask, None if self.r is None else self.r * mask, self.depth)
-
-    def widened(self, extra: Array | float) -> Ball:
-        return Ball(self.c, self.radius + extra, self.depth)
-
-
-Terms = List[Ball]
-
-
-def concatenate(first: Ball, second: Ball) -> Ball:
-    return Ball(np.concatenate([first.c, second.c]), np.concatenate([first.radius, second.radius]))
-
-
-def choose(condition: Array, yes: Ball, no: Ball) -> Ball:
-    return Ball(np.where(condition, yes.c, no.c), np.where(condition, yes.radius, no.radius))
+__all__ = ["Array", "Ball", "Matrix", "Rounded", "Terms", "Total"]
 
 
 def unit_roundoff(form: Format, rounding: str) -> float:
@@ -63,32 +26,40 @@ def unit_roundoff(form: Format, rounding: str) -> float:
     unit = 2.0**-form.precision * (2 if rounding == "stochastic" else 1) * (1 + 2.0**-10)
     return (
         2 * unit if form.name == "fp64" else unit
-    )  # in fp64 the judge rounds as much as its subject
+    )  # there the judge rounds as much as its subject
 
 
 class Rounded:
-    """Bounds that follow from the declared numerics."""
+    """Bounds that follow from the declared numerics.
+
+    Attributes:
+        eps, eta: the relative error of one rounding, and its absolute error on underflow.
+        tiny, largest: the smallest normal number and the largest finite one.
+    """
 
     exact = False
 
-    def __init__(self, numerics: Numerics) -> None:
-        self.numerics = numerics
+    def __init__(self, numerics: Numerics, form: Format | None = None) -> None:
+        self.numerics, self.format = numerics, form or numerics.state_format
         self.flush = numerics.subnormals == "flush"
-        self.tiny, self.largest = numerics.format.smallest_normal, numerics.format.largest
-        self.eps = unit_roundoff(numerics.format, numerics.rounding)
+        self.tiny, self.largest = self.format.smallest_normal, self.format.largest
+        self.eps = unit_roundoff(self.format, numerics.rounding)
         self.eta = self.tiny if self.flush else self.eps * self.tiny
         accumulator = FORMATS[numerics.accumulator]
         self.eps_sum = unit_roundoff(accumulator, numerics.rounding)
         self.eta_sum = accumulator.smallest_normal * (1 if self.flush else self.eps_sum)
         self.largest_sum = accumulator.largest
+        self.dtype = self.format.dtype
 
     def given(self, array: Array) -> Ball:
-        """An input. One that the storage format cannot hold may have been rounded, or not."""
+        """An input. One that the format cannot hold may have been rounded, or not."""
         c, r = array.astype(np.float64), None
-        if array.dtype != self.numerics.dtype:
-            inexact = c.astype(self.numerics.dtype).astype(np.float64) != c
+        if array.dtype != self.dtype:
+            inexact = c.astype(self.dtype).astype(np.float64) != c
             if inexact.any():
-                r = self._overflow((self.eps * abs(c) + self.eta) * inexact, abs(c))
+                r = np.where(
+                    abs(c) <= self.largest, (self.eps * abs(c) + self.eta) * inexact, np.inf
+                )
         if self.flush:
             subnormal = (abs(c) < self.tiny) & (c != 0)
             if subnormal.any():
@@ -98,164 +69,182 @@ class Rounded:
     def recorded(self, c: Array) -> Ball:
         """An output, of which the backend may have kept a wider copy."""
         size = abs(c)
-        return Ball(c, self._overflow(self.eps * size + self.eta, size))
+        r = self.eps * size + self.eta
+        if self.numerics.overflow == "saturate":
+            r = np.where(size < self.largest, r, np.inf)
+        return Ball(c, r)
 
-    def derived(self, value: Ball, error: Array) -> Ball:
-        """A constant that the backend works out, to within ``error`` roundings of one."""
-        return value.widened(self.eps * error)
+    def rounded(self, value: Ball) -> Ball:
+        """One more rounding, as when a wider value is stored."""
+        size = value.size
+        return self._at_risk(value.widened(self.eps * size + self.eta * (size > 0)), size)
 
-    def complement(self, rate: Ball) -> Ball:
-        """1 − rate, as a forward-Euler step has it: the step size over a time constant."""
-        share = 1 - rate.c
-        return self.derived(Ball(share, rate.r), 3 * abs(share) + abs(rate.c) * (share != 0))
+    def derived(self, value: Ball, roundings: Array, exact_if_power_of_two: bool) -> Ball:
+        """A constant that the backend works out, to within so many roundings of one."""
+        return Ball(value.c, value.spread + self.eps * roundings, risk=value.risk)
 
     def product(self, a: Ball, b: Ball) -> Ball:
-        c = a.c * b.c
-        inherited = self._inherited(a, b)
-        size = abs(c) if inherited is None else abs(c) + inherited
-        r = self.eps * size + self.eta * (size > 0)
-        if inherited is not None:
-            r += inherited
-        return Ball(c, self._overflow(r, size), a.depth)
+        result = unrounded_product(a, b)
+        if isinstance(a, Bit) or isinstance(b, Bit):
+            return result
+        size = result.size
+        underflow: Any = self.eta * (size > 0)
+        if len(result.factors) > 2:  # any two may underflow, and the others then magnify that
+            underflow = underflow * result.reach
+        result = result.widened(self.eps * size + underflow)
+        return result if 2 * result.top < self.largest else self._at_risk(result, result.reach)
 
-    def scale(self, terms: Terms, factor: Ball) -> Terms:
-        """factor · Σ terms, whether the backend sums first or multiplies first."""
-        if len(terms) > 1:
-            inner: Any = sum(abs(term.c) for term in terms)
-            if self.flush or not np.max(inner) < self.largest / 2:
-                slack = self.flush * len(terms) * self.tiny * (inner > 0)
-                terms = [terms[0].widened(self._overflow(slack, 2 * inner)), *terms[1:]]
-        return [self.product(term, factor) for term in terms]
+    def multiply(self, left: Terms, right: Terms) -> Terms:
+        """Σ left · Σ right, whether the backend sums first or multiplies first."""
+        left, right = self.factored(left), self.factored(right)
+        return [self.product(a, b) for a in left for b in right]
+
+    def factored(self, terms: Terms) -> Terms:
+        """Terms that may be summed before they are used. That sum can overflow, or be flushed."""
+        if len(terms) < 2:
+            return terms
+        first, reach = terms[0], self._reach(terms)
+        if self.flush and not self.exact:
+            first = first.widened(len(terms) * self.tiny * (sum(t.size for t in terms) > 0))
+        return [first if reach is None else self._at_risk(first, reach), *terms[1:]]
 
     def sum(self, terms: Terms, stored: bool = True) -> Ball:
         """Σ terms in any order. A ``stored`` sum is rounded even if it has a single term."""
         if len(terms) == 1 and not stored:
             return terms[0]
-        c: Any = 0.0
+        return self._sum(terms, free=1, least=int(stored))
+
+    def margin(self, terms: Terms) -> Ball:
+        """Σ terms, where only the sign matters: the last rounding cannot change that."""
+        result = self._sum(terms, free=2, least=0)
+        if self.flush:  # but flushing can
+            return result.widened(self.tiny * ((abs(result.c) < self.tiny) & (result.c != 0)))
+        return result
+
+    def carried(self, states: dict[str, Ball], terms: dict[str, Terms]) -> dict[str, Ball]:
+        """States that are not recorded, as the next step inherits them. ``terms`` made them."""
+        return {name: value.named(name) for name, value in states.items()}
+
+    def _sum(self, terms: Terms, free: int, least: int) -> Ball:
+        c: Any = np.float64(0)
         size: Any = 0.0
         r: Any = 0.0
-        count: Any = np.int8(0)
+        count: Any = np.int16(-free)
+        risk, slopes = None, {}  # type: ignore[var-annotated]
         for term in terms:
-            magnitude = abs(term.c)
-            c, size = c + term.c, size + magnitude
-            if term.r is not None:
-                r, magnitude = r + term.r, magnitude + term.r
-            count = count + (magnitude > 0).view(np.int8)
+            c, size, count = c + term.c, size + abs(term.c), count + (term.size > 0)
+            r, risk = (r if term.r is None else r + term.r), either(risk, term.risk)
         peak = (size + abs(c)) * 0.5 + r  # no partial sum exceeds the larger of Σ⁺ and Σ⁻
-        roundings = count - (count > int(stored)).view(np.int8)
-        r = r + roundings * (math.expm1(len(terms) * self.eps) / len(terms) * peak + self.eta)
         for term in terms:
+            for symbol, slope in term.slopes.items():
+                if symbol in slopes:  # what cancels leaves the radius
+                    r = r - (abs(slopes[symbol]) + abs(slope) - abs(slopes[symbol] + slope))
+                slopes[symbol] = slopes[symbol] + slope if symbol in slopes else slope
             if term.depth is not None:
-                r += term.depth * peak
-        return Ball(c, self._overflow(r, peak + r))
+                r = r + term.depth * peak
+        roundings = np.maximum(count, least * (count > -free) if least else 0)
+        each = math.expm1(len(terms) * self.eps) / max(len(terms), 1)
+        result = Ball(c, r + roundings * (each * peak + self.eta), risk=risk, slopes=slopes)
+        reach = self._reach(terms)
+        return result if reach is None else self._at_risk(result, reach + result.r)
+
+    def whole(self, terms: Terms) -> Ball:
+        """Σ terms that are whole numbers, which is exact while the format can count that far."""
+        c: Any = sum(term.c for term in terms)
+        radii = [term.radius for term in terms if term.r is not None or term.risk is not None]
+        limit = 2.0**self.numerics.format.precision
+        if not sum(term.top for term in terms) <= limit:
+            peak = (sum(term.size for term in terms) + abs(c)) * 0.5
+            radii.append(np.where(peak <= limit, 0, np.inf))
+        return Ball(c, sum(radii) if radii else None)
+
+    def function(self, op: str, operands: Terms) -> Ball:
+        """``exp``, a reciprocal or the like, of values that are summed first."""
+        low, high = self._image(op, None, [self.interval(operand) for operand in operands])
+        result = between(low, high)
+        unknown = sum(0 * operand.radius for operand in operands)
+        return self._at_risk(result.widened(unknown), result.size)
+
+    def interval(self, value: Ball, roundings: int = 0) -> Interval:
+        r = value.radius + roundings * self.eps * abs(value.c) if roundings else value.radius
+        return value.c - r, value.c + r
+
+    def operation(self, op: str, detail: Any, operands: list[Interval]) -> Interval:
+        """One operation of a surrogate, which may overflow on the way to a finite value."""
+        low, high = self._image(op, detail, operands)
+        if op in intervals.UNROUNDED or max(high.max(), -low.min()) < self.largest:
+            return low, high
+        if self.numerics.overflow == "saturate":
+            return np.minimum(low, self.largest), np.maximum(high, -self.largest)
+        beyond = np.inf if self.numerics.overflow == "inf" else np.nan
+        low = np.where(low < -self.largest, -beyond, low)
+        return low, np.where(high > self.largest, beyond, high)
+
+    def _image(self, op: str, detail: Any, operands: list[Interval]) -> Interval:
+        low, high = intervals.IMAGES[op](detail, *operands)
+        if op in intervals.UNROUNDED:
+            return low, high
+        error = self.eps if op in ("add", "mul") else self._function_error(op)
+        floor = 1 / self.largest if op == "sigmoid" else 0  # its exp(−a) may overflow
+        eta = self.eta * max(error / self.eps, 1) + floor
+        if op == "add" and not self.flush:
+            eta = 0
+        lower = np.minimum(low * (1 - error), low * (1 + error)) - eta
+        higher = np.maximum(high * (1 - error), high * (1 + error)) + eta
+        # No rounding changes a sign. A zero that is an end of both stays exact.
+        return np.where(low >= 0, np.maximum(lower, 0), lower), np.where(
+            (high <= 0) & (op != "exp"), np.minimum(higher, 0), higher
+        )
+
+    def _function_error(self, op: str) -> float:
+        declared = max(2 * self.numerics.function_ulps, 1) * self.eps
+        if op in ("reciprocal", "sqrt"):
+            return declared
+        # The maths libraries err by up to four last places in fp32 and fp64.
+        library = declared + 6 * min(self.eps, 2.0**-24)
+        return library + declared + self.eps if op == "sigmoid" else library
 
     def dot(self, vector: Ball, matrix: Matrix, binary: bool) -> Terms:
         """vector @ matrix in the accumulator. Products with a ``binary`` vector are exact."""
         c, size, r = matrix.apply(vector)
-        count = np.minimum(_nonzeros(vector).sum(-1, keepdims=True), matrix.nonzeros)
+        count = np.minimum(nonzeros(vector).sum(-1, keepdims=True), matrix.nonzeros)
+        largest_product = 0.0
         if not binary:
             r = r + self.eps * (size + r) + count * self.eta
+            largest_product = np.minimum(size + r, vector.size.max(-1)[..., None] * matrix.tops)
         depth = np.expm1(count * self.eps_sum)
         peak = (size + abs(c)) * 0.5 + r
         # Up to four other terms can pass through the same accumulator.
         r = r + (depth + 4 * self.eps_sum) * peak + count * self.eta_sum
         if self.eps != self.eps_sum:
             r += self.eps * (abs(c) + r) + self.eta * (peak > 0)
-        reach = np.maximum(abs(c) + r, peak * (self.largest / self.largest_sum))
-        return [Ball(c, self._overflow(r, reach), depth)]
+        reach = np.maximum(abs(c) + r, (peak + r) * (self.largest / self.largest_sum))
+        risk = None if vector.risk is None else vector.risk.any(-1, keepdims=True)
+        return [self._at_risk(Ball(c, r, depth, risk), np.maximum(reach, largest_product))]
 
     def quantum(self, terms: Terms) -> Array | None:
         """A power of two that divides every term; only exact arithmetic needs it."""
         return None
 
     def total(self, tally: Total) -> Ball:
-        """A parameter's gradient: a long sum in the accumulator, then one rounding to storage."""
+        """A parameter's gradient: a long sum in the accumulator, then one rounding."""
         peak = (tally.size + abs(tally.c)) * 0.5 + tally.r
         r = tally.r + np.expm1(tally.count * self.eps_sum) * peak + tally.count * self.eta_sum
         r = r + self.eps * (abs(tally.c) + r) + self.eta * (peak > 0)
-        reach = np.maximum(abs(tally.c) + r, peak * (self.largest / self.largest_sum))
-        return Ball(tally.c, self._overflow(r, reach))
+        reach = np.maximum(abs(tally.c) + r, (peak + r) * (self.largest / self.largest_sum))
+        return self._at_risk(Ball(tally.c, r), np.maximum(reach, tally.reach))
 
-    @staticmethod
-    def _inherited(a: Ball, b: Ball) -> Array | None:
-        if b.r is None:
-            return None if a.r is None else a.r * abs(b.c)
-        return abs(a.c) * b.r if a.r is None else a.r * abs(b.c) + (abs(a.c) + a.r) * b.r
+    def _reach(self, terms: Terms) -> Array | None:
+        """The largest value on the way in any factored form; ``None`` if it is surely in range."""
+        if 2 * sum(term.top for term in terms) < self.largest:
+            return None
+        return sum(term.reach * (term.size != 0) for term in terms)  # type: ignore[return-value]
 
-    def _overflow(self, r: Array, size: Array) -> Array:
-        """Give up on the elements whose size can reach the end of the format's range."""
-        if size.max() < self.largest:
-            return r
-        return np.where(size < self.largest, r, np.inf)
-
-
-def _nonzeros(ball: Ball) -> Array:
-    return ball.c != 0 if ball.r is None else (ball.c != 0) | (ball.r != 0)
-
-
-class Matrix:
-    """The right-hand side of dot products, with what every product needs worked out once."""
-
-    def __init__(self, ball: Ball) -> None:
-        self.ball, self.size = ball, abs(ball.c)
-        self.nonzeros = _nonzeros(ball).sum(0)
-        self.quantum: Array | None = None
-
-    def apply(self, vector: Ball) -> tuple[Array, Array, Array]:
-        """The centre, Σ|products| and the inherited radius of vector @ matrix."""
-        shape = (*vector.c.shape[:-1], self.size.shape[1])
-        centre = vector.c.reshape(-1, len(self.size))
-        size = abs(centre)
-        r = np.zeros((len(centre), shape[-1]))
-        reach = size
-        if vector.r is not None:
-            radius = vector.r.reshape(centre.shape)
-            r, reach = radius @ self.size, size + radius
-        if self.ball.r is not None:
-            r += reach @ self.ball.r
-        centre, size = centre @ self.ball.c, size @ self.size
-        return centre.reshape(shape), size.reshape(shape), r.reshape(shape)
-
-
-class Total:
-    """What a bound needs to know about a sum over time and batch, for each of its elements."""
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.c, self.r, self.size, self.count = (np.zeros(shape) for _ in range(4))
-        self.quantum = np.full(shape, np.inf)
-
-    def add(self, arithmetic: Rounded, terms: Terms, neurons: slice) -> None:
-        """Add terms of shape [steps, batch, neurons]."""
-        if not terms:
-            return
-        ball = arithmetic.sum(terms, stored=False)
-        size = sum((abs(term.c) for term in terms[1:]), abs(terms[0].c))
-        self.c[neurons] += ball.c.sum((0, 1))
-        self.r[neurons] += ball.radius.sum((0, 1))
-        self.size[neurons] += size.sum((0, 1))
-        self.count[neurons] += len(terms) * np.count_nonzero(size + ball.radius, (0, 1))
-        quantum = arithmetic.quantum(terms)
-        if quantum is not None:
-            self.quantum[neurons] = np.minimum(self.quantum[neurons], quantum.min((0, 1)))
-
-    def add_outer(self, arithmetic: Rounded, left: Ball, spikes: Array, binary: bool) -> None:
-        """Add Σ left ⊗ spikes, for a full recurrent matrix."""
-        z = spikes.reshape(-1, spikes.shape[-1])
-        c, r = left.c.reshape(z.shape).T, left.radius.reshape(z.shape).T
-        if not binary and not arithmetic.exact:
-            r = r + arithmetic.eps * (abs(c) + r) + arithmetic.eta
-        self.c += c @ z
-        self.r += r @ abs(z)
-        self.size += abs(c) @ abs(z)
-        self.count += np.count_nonzero(z, 0)
-        quantum, of_spikes = arithmetic.quantum([left]), arithmetic.quantum([Ball(z)])
-        if quantum is not None and of_spikes is not None:
-            self.quantum = np.minimum(self.quantum, np.outer(quantum.min((0, 1)), of_spikes.min(0)))
-
-    def merged(self) -> Total:
-        """The sum over neurons as well, for a scalar parameter."""
-        whole = Total((1,))
-        for name in ("c", "r", "size", "count"):
-            getattr(whole, name)[0] = getattr(self, name).sum()
-        whole.quantum[0] = self.quantum.min()
-        return whole
+    def _at_risk(self, value: Ball, reach: Array) -> Ball:
+        """Mark the elements on whose way a value can leave the format's range."""
+        risk = ~(reach * (1 + 2 * self.eps) <= self.largest)
+        if not risk.any():
+            return value
+        if self.numerics.overflow == "saturate" or self.exact:  # it may then be anything
+            return value.widened(np.where(risk, np.inf, 0))
+        return value.widened(np.zeros(risk.shape), risk)

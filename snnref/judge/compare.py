@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from typing import Mapping
+from typing import Iterable, Mapping
 
 import numpy as np
 
-from snnref.judge.arithmetic import Array, Ball
-from snnref.judge.block import Where
+from snnref.judge.ball import Array, Ball
+from snnref.judge.bias import Residuals
 from snnref.judge.verdict import Coverage, Judgement, Violation
 from snnref.spec import Numerics
 
-#: The chance that the bias test accuses an unbiased backend.
-_FALSE_ALARM = 1e-9
+#: A sequence is judged throughout if each of this many stretches of it has a sharp value.
+_STRETCHES = 8
 
 
 class Violated(Exception):
@@ -21,82 +21,113 @@ class Violated(Exception):
 
 
 class Scorer:
-    """An observer of replays: first one with bounds, then, with ``exact`` set, one with proofs."""
+    """An observer of replays: first one with bounds, then, with ``exact`` set, one with proofs.
+
+    Args:
+        outputs: in the order in which a step computes them, so that causes are named first.
+        unbiased: those to test for biased rounding.
+        matrices: those that are the gradient of a matrix.
+    """
 
     def __init__(
-        self, outputs: Mapping[str, Array], numerics: Numerics, unbiased: tuple[str, ...]
+        self,
+        outputs: Mapping[str, Array],
+        numerics: Numerics,
+        unbiased: Iterable[str] = (),
+        matrices: Iterable[str] = ("grad_recurrent",),
     ) -> None:
-        self.outputs, self.numerics, self.exact = outputs, numerics, False
+        self.outputs, self.numerics, self.matrices = outputs, numerics, set(matrices)
+        self.exact = self.impatient = False
         self.coverage = {name: Coverage(elements=array.size) for name, array in outputs.items()}
-        self.impatient = False
         self.first: dict[str, Violation] = {}
-        #: For each output under the bias test: Σ signed residuals, and how many there are.
-        self.residuals = {name: [0.0, 0.0] for name in unbiased if name in outputs}
+        self.residuals = {name: Residuals() for name in unbiased if name in outputs}
+        #: For each sequence, the steps at which some value was judged sharply.
+        self.sharp = {k: np.zeros(len(v), bool) for k, v in outputs.items() if v.ndim == 3}
 
     def value(self, name: str, at: tuple[slice, ...], allowed: Ball) -> None:
         if name not in self.outputs:
             return
-        value, c, r = self.outputs[name][at].astype(np.float64), allowed.c, allowed.radius
-        coverage, error = self.coverage[name], abs(value - c)
+        value = self.outputs[name][at].astype(np.float64)
+        allowed, coverage = allowed.spread_to(value.shape), self.coverage[name]
+        c, r = allowed.c, allowed.spread
+        error, size = abs(value - c), abs(c)
         if self.exact:
             certified = r == 0
             coverage.exact += int(np.count_nonzero(certified))
             self._blame(name, at, certified & (error != 0), value, c, c)
+            self._mark(name, at, certified & (size > 0))
             return
 
-        size = abs(c)
-        if not r.max() + size.max() < math.inf:
+        if allowed.risk is not None or not r.max() + size.max() < math.inf:
             judged = r + size < math.inf
+            if allowed.risk is not None:  # an overflow may show, but may not be hidden
+                judged &= np.isfinite(value) | ~allowed.risk
             coverage.overflowed += judged.size - int(np.count_nonzero(judged))
             if self.numerics.overflow != "inf":  # nothing else is known, but it cannot be infinite
-                edge = np.full(c.shape, self.numerics.format.largest)
+                edge = np.full(c.shape, self.numerics.state_format.largest)
                 self._blame(name, at, np.isinf(value) & ~judged, value, -edge, edge)
             error, size, r = (np.where(judged, array, 0) for array in (error, size, r))
-        share = error / (r + 1e-320 if self.numerics.storage == "fp64" else r + 1e-200)
+        share = error / (r + 1e-320 if self.numerics.state_format.name == "fp64" else r + 1e-200)
         worst = float(share.max())
         if not worst <= 1:
             self._blame(name, at, ~(error <= r), value, c - r, c + r)
         coverage.worst = max(coverage.worst, math.inf if not worst < 1e100 else worst)
-        informative = size > 0
+        informative, sharp = size > 0, 25 * r < size
         coverage.informative += int(np.count_nonzero(informative))
         coverage.blind += int(np.count_nonzero(informative & (10 * r > size)))
-        coverage.sharp += int(np.count_nonzero(25 * r < size))
+        coverage.sharp += int(np.count_nonzero(sharp))
+        self._mark(name, at, sharp)
         if name in self.residuals:
-            self.residuals[name][0] += float((share * np.sign((value - c) * c))[informative].sum())
-            self.residuals[name][1] += np.count_nonzero(informative)
+            self.residuals[name].add((share * np.sign(value - c))[informative], c[informative])
 
-    def spikes(self, at: Where, fewest: Array, most: Array, ties: Array) -> None:
+    def spikes(self, at: tuple[slice, ...], allowed: Ball, ties: Array | None) -> None:
         z, coverage = self.outputs["spikes"][at].astype(np.float64), self.coverage["spikes"]
-        known, decided = fewest == fewest, int(np.count_nonzero(fewest == most))
+        allowed = allowed.spread_to(z.shape)
+        r = allowed.radius
+        fewest, most, known, decided = allowed.c - r, allowed.c + r, r < math.inf, r == 0
         legal = (z >= fewest) & (z <= most) & (z == np.rint(z))
         self._blame("spikes", at, known & ~legal, z, fewest, most)
-        if self.exact:
-            coverage.exact += decided
-            coverage.ties += int(np.count_nonzero(ties))
+        self._mark("spikes", at, decided & (z > 0))
+        count = int(np.count_nonzero(decided))
+        if ties is not None:
+            coverage.exact += count
+            coverage.ties += int(np.count_nonzero(np.broadcast_to(ties, z.shape)))
             return
         judged = int(np.count_nonzero(known))
         coverage.overflowed += z.size - judged
         coverage.informative += judged
-        coverage.blind += judged - decided
-        coverage.sharp += decided
+        coverage.blind += judged - count
+        coverage.sharp += count
 
     def judgement(self) -> Judgement:
-        violations = list(self.first.values())
-        self.coverage["spikes"].blind -= min(
-            self.coverage["spikes"].ties, self.coverage["spikes"].blind
-        )
-        for name, (total, count) in self.residuals.items():
-            # Each residual lies in [−1, 1], so this is the Azuma–Hoeffding inequality.
-            limit = math.sqrt(2 * math.log(2 / _FALSE_ALARM) / max(count, 1))
-            mean = total / max(count, 1)
-            if abs(mean) > limit and name not in self.first:
+        violations = [self.first[name] for name in self.outputs if name in self.first]
+        spikes = self.coverage["spikes"]
+        spikes.blind -= min(spikes.ties, spikes.blind)
+        for name, residuals in self.residuals.items():
+            bias, limit = residuals.bias(), residuals.limit
+            if bias and name not in self.first:
                 detail = (
-                    f"rounding is biased {'away from' if mean > 0 else 'towards'} zero: the mean "
-                    f"error is {mean:+.3f} of the bound over {count:,.0f} values, and chance "
-                    f"explains ±{limit:.3f}"
+                    f"rounding is biased {bias[0]}: the mean error is {abs(bias[1]):.3f} of the "
+                    f"bound over {residuals.count:,} values, and chance explains {limit:.3f}"
                 )
-                violations.append(Violation("bias", name, (), mean, -limit, limit, detail))
-        return Judgement(tuple(sorted(violations, key=Violation.order)), self.coverage)
+                violations.append(Violation("bias", name, (), bias[1], -limit, limit, detail))
+        throughout = [
+            name
+            for name, steps in self.sharp.items()
+            if all(
+                part.any() for part in np.array_split(steps, min(_STRETCHES, -(-len(steps) // 16)))
+            )
+        ]
+        return Judgement(
+            tuple(sorted(violations, key=Violation.order)),
+            self.coverage,
+            throughout=frozenset(throughout),
+            unbiased=frozenset(k for k, found in self.residuals.items() if found.limit < 0.1),
+        )
+
+    def _mark(self, name: str, at: tuple[slice, ...], sharp: Array) -> None:
+        if name in self.sharp:
+            self.sharp[name][at[0]] |= sharp.any((1, 2))
 
     def _blame(
         self, name: str, at: tuple[slice, ...], bad: Array, value: Array, low: Array, high: Array
@@ -108,7 +139,7 @@ class Scorer:
         if not self.exact or not self.coverage[name].violations:
             self.coverage[name].violations += int(np.count_nonzero(bad))
         found = np.argwhere(bad)
-        if name == "grad_x":
+        if name.startswith("grad_") and bad.ndim == 3:
             found = found[found[:, 0] == found[-1, 0]]
         here = tuple(found[0])
         index = tuple(int(offset) + (part.start or 0) for offset, part in zip(here, at))
@@ -119,6 +150,8 @@ class Scorer:
             float(value[here]),
             float(low[here]),
             float(high[here]),
+            axes=("neuron", "source") if name in self.matrices and len(index) == 2 else (),
         )
-        if name not in self.first or violation.order() < self.first[name].order():
+        known = self.first.get(name)
+        if not known or (violation.order(), violation.index) < (known.order(), known.index):
             self.first[name] = violation

@@ -12,7 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from snnref.judge.arithmetic import Array, Ball, Matrix, Rounded, Terms, Total
+from snnref.judge import intervals
+from snnref.judge.arithmetic import Rounded
+from snnref.judge.ball import Array, Ball, Bit, Terms, unrounded_product
+from snnref.judge.sums import Matrix, Total
 from snnref.spec import Numerics
 from snnref.spec.numerics import FORMATS
 
@@ -29,7 +32,10 @@ def is_power_of_two(values: Array) -> Array:
 
 
 class Exact(Rounded):
-    """A result has radius 0 where it is certified, and no finite radius elsewhere."""
+    """A result has radius 0 where it is certified.
+
+    Elsewhere its radius is finite if the value surely is, so that times zero it is still zero.
+    """
 
     exact = True
 
@@ -43,27 +49,52 @@ class Exact(Rounded):
         self.largest = min(form.largest for form in formats)
 
     def given(self, array: Array) -> Ball:
-        """An input that is not exact gets a finite radius: times zero, it is still zero."""
         c = array.astype(np.float64)
-        r = self._certify(c, abs(c), lowest_bit(c), None).radius
+        r = self._certify(c, abs(c), lowest_bit(c), None).r
         return Ball(c, np.where(abs(c) <= self.largest, np.minimum(r, 1), r))
 
-    def complement(self, rate: Ball) -> Ball:
-        share = 1 - rate.c
-        return Ball(share, rate.radius + ~(is_power_of_two(share) | (share == 0)))
+    def rounded(self, value: Ball) -> Ball:
+        return value
 
-    def derived(self, value: Ball, error: Array) -> Ball:
-        return value.widened(error)
+    def derived(self, value: Ball, roundings: Array, exact_if_power_of_two: bool) -> Ball:
+        exact = (roundings == 0) | (exact_if_power_of_two & is_power_of_two(value.c))
+        return Ball(value.c, np.minimum(value.spread, 1) + ~exact)
 
     def product(self, a: Ball, b: Ball) -> Ball:
-        c = a.c * b.c
-        return self._certify(c, abs(c), lowest_bit(c), self._inherited(a, b))
+        found = unrounded_product(a, b)
+        if isinstance(a, Bit) or isinstance(b, Bit):
+            return found
+        quantum = lowest_bit(found.c)
+        if len(found.factors) > 2:  # whichever are multiplied first must stay in range too
+            small = functools.reduce(np.multiply, (np.minimum(abs(f.c), 1) for f in found.factors))
+            quantum = np.where((small >= self.tiny * self.span) | (found.c == 0), quantum, 0)
+        result = self._certify(found.c, abs(found.c), quantum, found.r)
+        result.factors = found.factors
+        return result if 2 * result.top < self.largest else self._at_risk(result, result.reach)
 
     def sum(self, terms: Terms, stored: bool = True) -> Ball:
-        c: Any = sum(term.c for term in terms)
+        c: Any = sum((term.c for term in terms), np.float64(0))
         size: Any = sum(abs(term.c) for term in terms)
-        r: Any = sum(term.radius for term in terms)
-        return self._certify(c, (size + abs(c)) * 0.5, self.quantum(terms), r)
+        r: Any = sum(term.r for term in terms if term.r is not None)
+        result = self._certify(c, (size + abs(c)) * 0.5, self.quantum(terms), r)
+        reach = self._reach(terms)
+        return result if reach is None else self._at_risk(result, reach)
+
+    def margin(self, terms: Terms) -> Ball:
+        return self.sum(terms)
+
+    def carried(self, states: dict[str, Ball], terms: dict[str, Terms]) -> dict[str, Ball]:
+        if self.numerics.time != "any":
+            return states
+        # The terms of earlier steps may be grouped in ways that are not exact.
+        return {name: value.widened(1.0 * (value.c != 0)) for name, value in states.items()}
+
+    def function(self, op: str, operands: Terms) -> Ball:
+        c = intervals.IMAGES[op](None, *((x.c, x.c) for x in operands))[0]
+        exact: Any = op in intervals.UNROUNDED
+        if op == "reciprocal":  # exact for a power of two, unless division is itself approximate
+            exact = is_power_of_two(c) & (self.numerics.function_ulps <= 1)
+        return self.given(c).widened(sum(x.spread for x in operands) + 1.0 * np.logical_not(exact))
 
     def dot(self, vector: Ball, matrix: Matrix, binary: bool) -> Terms:
         if matrix.quantum is None:
@@ -75,10 +106,13 @@ class Exact(Rounded):
         return [Ball((c + size) / 2, r), Ball((c - size) / 2), Ball(quantum), Ball(-quantum)]
 
     def quantum(self, terms: Terms) -> Array:
-        return functools.reduce(np.minimum, (lowest_bit(term.c) for term in terms))
+        return functools.reduce(
+            np.minimum, (lowest_bit(term.c) for term in terms), np.array(np.inf)
+        )
 
     def total(self, tally: Total) -> Ball:
-        return self._certify(tally.c, (tally.size + abs(tally.c)) * 0.5, tally.quantum, tally.r)
+        peak = np.maximum((tally.size + abs(tally.c)) * 0.5, tally.reach)
+        return self._certify(tally.c, peak, tally.quantum, tally.r)
 
     def _certify(self, c: Array, peak: Array, quantum: Array, inherited: Array | None) -> Ball:
         good = (quantum >= self.tiny) & (peak <= np.minimum(self.span * quantum, self.largest))

@@ -33,7 +33,7 @@ def _total(arithmetic: Rounded, c: Array, r: Array, size: Array, count: Array) -
     tally = Total(())
     tally.c, tally.r, tally.size, tally.count = c, r, size, count
     ball = arithmetic.total(tally)
-    return Ball(ball.c, ball.r, np.expm1(count * arithmetic.eps_sum))
+    return Ball(ball.c, ball.radius, np.expm1(count * arithmetic.eps_sum))
 
 
 def summed(arithmetic: Rounded, add: Callable[[Array], Array], terms: Ball) -> Ball:

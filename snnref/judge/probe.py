@@ -7,12 +7,12 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from snnref.judge.arithmetic import Array, Ball, Rounded
-from snnref.judge.block import Layer, Where
-from snnref.judge.forward import replay_forward
-from snnref.judge.trace import replay, split_trace
+from snnref.judge.ball import Array, Ball
+from snnref.judge.block import Recording, Where
+from snnref.judge.replay import Run, replay
+from snnref.judge.trace import split_trace
+from snnref.models import Described, model_of
 from snnref.spec import Neuron, Numerics
-from snnref.spec import vocabulary as names
 
 
 class _Band:
@@ -23,36 +23,56 @@ class _Band:
         if name == self.name:
             self.centre[at], self.radius[at] = allowed.c, allowed.radius
 
-    def spikes(self, at: Where, fewest: Array, most: Array, ties: Array) -> None:
+    def spikes(self, at: Where, allowed: Ball, ties: Array | None) -> None:
         """Spikes have no band."""
 
 
-def _layer(neuron: Neuron, trace: Mapping[str, Any], numerics: Numerics, *more: str) -> Layer:
-    inputs, outputs = split_trace(neuron, trace)
-    kept = {name: array for name, array in outputs.items() if name in (*names.TRACES, *more)}
-    return Layer(neuron, Rounded(numerics), inputs, kept)
+def _recording(
+    neuron: Described, trace: Mapping[str, Any], numerics: Numerics, *more: str
+) -> Recording:
+    model = model_of(neuron)
+    inputs, outputs = split_trace(model, trace)
+    kept = {name: array for name, array in outputs.items() if name in (*model.step, *more)}
+    return Recording(model, numerics, inputs, kept)
+
+
+def _forward(recording: Recording, name: str | None) -> tuple[Array, Array]:
+    """The band of an output, or for ``None`` that of the margin."""
+    plan, found = recording.plan(), _Band("", recording.shape)
+    for block in recording.blocks(stepwise=True):
+        for steps, values in Run.forward(block, plan, taped=False):
+            if name is None:
+                allowed = values.arithmetic.margin(values.terms(plan.margin))
+            else:
+                allowed = values.value(plan.forward.outputs[name], stored=True)
+            found.value("", block.at(steps), allowed)
+    return found.centre, found.radius
 
 
 def band(
-    neuron: Neuron, trace: Mapping[str, Any], numerics: Numerics, name: str = "v"
+    neuron: Described, trace: Mapping[str, Any], numerics: Numerics, name: str = "v"
 ) -> tuple[Array, Array]:
-    """The centre and radius allowed for ``v`` (recorded or not), or for ``i`` or ``grad_x``."""
+    """The centre and radius allowed for a state (recorded or not), or for ``grad_x``."""
     with np.errstate(all="ignore"):
-        layer = _layer(neuron, trace, numerics, name)
-        found = _Band(name, layer.shape)
-        replay(layer, found)
+        recording = _recording(neuron, trace, numerics, name)
+        if name in recording.model.step:
+            return _forward(recording, name)
+        found = _Band(name, recording.shape)
+        replay(recording, found)
     return found.centre, found.radius
+
+
+def margin(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> tuple[Array, Array]:
+    """The centre and radius of what the spike compares with zero, such as h − threshold."""
+    with np.errstate(all="ignore"):
+        return _forward(_recording(neuron, trace, numerics), None)
 
 
 def compared_potential(neuron: Neuron, trace: Mapping[str, Any], numerics: Numerics) -> Array:
     """The best estimate of h, which a trace may hide or report only after its reset."""
-    with np.errstate(all="ignore"):
-        layer = _layer(neuron, trace, numerics)
-        layer.backward, h = True, np.empty(layer.shape)
-        for block in layer.blocks():
-            for window in replay_forward(block, _Band("", ())) or ():
-                h[block.at(window.steps)] = window.h.c
-    return h
+    if "v" in trace and neuron.report == "pre":
+        return np.asarray(trace["v"], np.float64)
+    return margin(neuron, trace, numerics)[0] + np.asarray(trace.get("threshold", 1), np.float64)
 
 
 def used_surrogate(
@@ -62,10 +82,14 @@ def used_surrogate(
 
     A step's gradient is affine in the surrogate, so predictions with 0 and with 1 solve for it.
     """
-    never = dataclasses.replace(neuron, surrogate="fast_sigmoid", slope=1e30)
+    never = dataclasses.replace(neuron, surrogate=_flat)
     always = dataclasses.replace(neuron, surrogate="straight_through")
     (zero, r0), (one, r1) = (band(n, trace, numerics, "grad_x") for n in (never, always))
     with np.errstate(all="ignore"):
         return (trace["grad_x"].astype(np.float64) - zero) / (one - zero), (r0 + r1) / abs(
             one - zero
         )
+
+
+def _flat(e: Any) -> int:
+    return 0

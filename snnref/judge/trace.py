@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
+import math
 from typing import Any, Mapping
 
 import numpy as np
 
-from snnref.judge.arithmetic import Array, Rounded, Total
-from snnref.judge.backward import replay_backward
-from snnref.judge.block import Layer
+from snnref.judge.ball import Array
+from snnref.judge.bias import unbiased_outputs
+from snnref.judge.block import Recording
 from snnref.judge.compare import Scorer, Violated
-from snnref.judge.exact import Exact
-from snnref.judge.forward import Observer, replay_forward
+from snnref.judge.replay import replay
 from snnref.judge.verdict import Judgement, Violation
-from snnref.spec import Neuron, Numerics, UsageError, preset
-from snnref.spec import vocabulary as names
+from snnref.models import Described, model_of
+from snnref.spec import Numerics, UsageError
+from snnref.spec.errors import unknown
+from snnref.spec.signature import Signature, real_array
+from snnref.tracing.graph import ordered
+from snnref.tracing.model import Model
 
 
 def judge_trace(
-    neuron: str | Neuron,
+    neuron: Described,
     trace: Mapping[str, Any],
     numerics: str | Numerics = "fp32",
     *,
@@ -27,125 +33,132 @@ def judge_trace(
     """Ask whether each step of a recorded run is a legal rounding of the equations.
 
     Args:
-        neuron: a :class:`Neuron` or a preset's name.
-        trace: the inputs and the outputs, by name. ``x``, ``beta`` and ``spikes`` are required;
-            each other output that is present is judged too. Any real dtype will do.
+        neuron: a :class:`Neuron`, a model, or a preset's name.
+        trace: the inputs and the outputs, by name. ``x``, ``spikes`` and the parameters that have
+            no default are required; each other output that is present is judged too. Any real
+            dtype will do.
         numerics: what the backend declares.
         bias_test: also look for biased rounding. Sound only if ``x`` is random at every step.
 
     Raises:
         UsageError: for an unknown name, or an input that is missing, misshapen or not finite.
     """
-    return _judge(preset(neuron), trace, Numerics.named(numerics), bias_test, impatient=False)
+    return _judge(model_of(neuron), trace, Numerics.named(numerics), bias_test, impatient=False)
 
 
-def is_legal(neuron: Neuron, trace: Mapping[str, Any], numerics: Numerics) -> bool:
+def is_legal(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> bool:
     """Whether nothing is violated. Quicker than a verdict, as it stops at the first violation."""
     try:
-        return not _judge(neuron, trace, numerics, bias_test=False, impatient=True).violations
+        return not _judge(model_of(neuron), trace, numerics, False, impatient=True).violations
     except Violated:
         return False
 
 
 def _judge(
-    neuron: Neuron, trace: Mapping[str, Any], numerics: Numerics, bias_test: bool, impatient: bool
+    model: Model, trace: Mapping[str, Any], numerics: Numerics, bias_test: bool, impatient: bool
 ) -> Judgement:
-    inputs, outputs = split_trace(neuron, trace)
-    malformed = misshapen(neuron, inputs, outputs)
+    inputs, outputs = split_trace(model, trace)
+    malformed = misshapen(model, inputs, outputs)
     if malformed:
         return Judgement(malformed)
-    rounded = Rounded(numerics)
     with np.errstate(all="ignore"):
-        unbiased = _unbiased_outputs(neuron, rounded, inputs) if bias_test else ()
-        scorer = Scorer({k: np.atleast_1d(v) for k, v in outputs.items()}, numerics, unbiased)
+        recording = Recording(model, numerics, inputs, outputs)
+        scorer = Scorer(
+            {
+                name: np.atleast_1d(outputs[name])
+                for name in _causes_first(model)
+                if name in outputs
+            },
+            numerics,
+            unbiased_outputs(recording) if bias_test else (),
+            [f"grad_{name}" for name in model.signature.matrices],
+        )
         scorer.impatient = impatient
-        replay(Layer(neuron, rounded, inputs, outputs), scorer)
+        replay(recording, scorer)
         scorer.exact = True
-        replay(Layer(neuron, Exact(numerics), inputs, outputs), scorer)
-    return scorer.judgement()
+        replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
+    found = scorer.judgement()
+    silent = "the trace has no spike, so it shows nothing of firing or of the reset"
+    return dataclasses.replace(
+        found,
+        outputs={name: found.outputs[name] for name in outputs},
+        doubts=() if outputs["spikes"].any() else (silent,),
+        advice={name: _advice(recording, name, found) for name in found.blind_outputs},
+    )
+
+
+@functools.lru_cache(maxsize=512)
+def _causes_first(model: Model) -> tuple[str, ...]:
+    position = {node: k for k, node in enumerate(ordered(model.step.values()))}
+    traces = sorted(model.step, key=lambda name: position[model.step[name]])
+    # A state that a spike resets is still predicted from that spike, and so is no effect of it.
+    return (*(name for name in traces if name != "spikes"), "spikes", *model.signature.gradients)
+
+
+def _advice(recording: Recording, name: str, found: Judgement) -> str:
+    """What would sharpen an output that the bounds could not judge."""
+    names, coverage = recording.names, found.outputs[name]
+    absent = [state for state in names.states if state not in recording.outputs]
+    absent += ["grad_x"] if name in names.gradients and "grad_x" not in recording.outputs else []
+    if coverage.overflowed > coverage.blind:
+        return "most of it may have overflowed, so use smaller values or a wider format"
+    if absent:
+        return f"record {' and '.join(absent)} too, or judge fewer steps"
+    if names.axes(name) in ("N", "NN"):
+        terms = math.prod(recording.shape) // recording.outputs[name].size
+        each = ", or one value for each neuron" if recording.outputs[name].size == 1 else ""
+        return f"it sums {terms:,} terms, so judge it with fewer steps and samples{each}"
+    return "its values are too small, or cancel too much, for this format"
 
 
 def split_trace(
-    neuron: Neuron, trace: Mapping[str, Any]
+    neuron: Described, trace: Mapping[str, Any]
 ) -> tuple[dict[str, Array], dict[str, Array]]:
     """The validated inputs, and the outputs that mean something for this neuron."""
+    names = model_of(neuron).signature
     for name in trace:
-        if name not in names.INPUTS and name not in names.OUTPUTS:
-            raise names.unknown("array", name, names.INPUTS + names.OUTPUTS)
-    inputs = names.validate(neuron, {k: v for k, v in trace.items() if k in names.INPUTS})
+        if name not in names.known_inputs and name not in names.known_outputs:
+            raise unknown("array", name, names.known_inputs + names.known_outputs)
+    inputs = names.validate({k: v for k, v in trace.items() if k in names.known_inputs})
     for name, array in inputs.items():
-        if not (np.isfinite(array.min()) and np.isfinite(array.max())):
+        if not np.isfinite(array).all():
             raise UsageError(f"the input {name} holds NaN or infinity")
-    if "spikes0" in inputs:
-        z = inputs["spikes0"].astype(np.float64)
-        if ((z < 0) | (z != np.rint(z)) | ((z > 1) & (neuron.count == "one"))).any():
-            raise UsageError(f"spikes0 must hold {'0 or 1' if neuron.count == 'one' else 'counts'}")
+        _check_whole(names, name, array)
     outputs = {
-        name: names.real_array(name, trace[name])
-        for name in names.OUTPUTS
-        if trace.get(name) is not None and (name == "i" or name in names.outputs_of(neuron))
+        name: real_array(name, trace[name])
+        for name in (*names.traces, *names.optional, *names.gradients)
+        if trace.get(name) is not None
     }
     if "spikes" not in outputs:
         raise UsageError("there is no 'spikes' output, which is the one that is required")
-    gradients = [name for name in outputs if name in names.GRADIENTS]
-    if gradients and not any(name in inputs for name in names.COTANGENTS):
+    gradients = [name for name in outputs if name in names.gradients]
+    if gradients and not any(name in inputs for name in names.cotangents):
         raise UsageError(f"{gradients[0]} cannot be judged without a cotangent such as d_spikes")
     return inputs, outputs
 
 
+def _check_whole(names: Signature, name: str, array: Array) -> None:
+    if not names.is_whole(name):
+        return
+    values = array.astype(np.float64)
+    if name != "spikes0" and (values != np.rint(values)).any():
+        raise UsageError(f"{name} must hold whole numbers")
+    most = 1 if names.binary else np.inf
+    if name == "spikes0" and (values != np.clip(np.rint(values), 0, most)).any():
+        raise UsageError(f"spikes0 must hold {'0 or 1' if names.binary else 'counts'}")
+
+
 def misshapen(
-    neuron: Neuron, inputs: Mapping[str, Array], outputs: Mapping[str, Array]
+    neuron: Described, inputs: Mapping[str, Array], outputs: Mapping[str, Array]
 ) -> tuple[Violation, ...]:
-    violations = []
+    names, violations = model_of(neuron).signature, []
     for name, array in outputs.items():
-        shape = names.shape_of(name, neuron, inputs["x"].shape)
-        source = inputs.get(name[len("grad_") :]) if name in names.GRADIENTS else inputs["x"]
+        shape = names.shape_of(name, inputs["x"].shape)
+        summed = names.axes(name) != "TBN"
+        source = inputs.get(name[len("grad_") :]) if summed else inputs["x"]
         shared = source is None or source.ndim == 0  # one value for the layer, or one for each
         if array.shape != shape and not (shared and array.shape in ((), (1,))):
             wanted = list(shape if source is None else source.shape)
             detail = f"has shape {list(array.shape)}, not {wanted}"
             violations.append(Violation("contract", name, detail=detail))
     return tuple(violations)
-
-
-def _unbiased_outputs(
-    neuron: Neuron, rounded: Rounded, inputs: Mapping[str, Array]
-) -> tuple[str, ...]:
-    """Outputs in which no legal rounding of a constant errs the same way at every step."""
-    constants = [inputs[name] for name in names.PARAMETERS if name in inputs]
-    if neuron.leak != "product" or any(
-        rounded.given(c.reshape(-1)).r is not None for c in constants
-    ):
-        return ()
-    if rounded.numerics.rounding == "nearest":
-        # Multiplying by nearly one moves a value by a near-constant number of last places.
-        for name in (*names.DECAYS, "gain"):
-            gap = abs(1 - inputs.get(name, np.ones(())).astype(np.float64))
-            if ((gap > 0) & (gap < 16 * rounded.eps)).any():
-                return ()
-    plain = neuron.surrogate in ("straight_through", "heaviside", "fast_sigmoid")
-    exact_slope = rounded.given(np.full(1, neuron.slope)).r is None
-    return ("v", "i", "grad_x") if plain and exact_slope else ("v", "i")
-
-
-def replay(layer: Layer, observer: Observer) -> None:
-    """Show the observer a prediction for every output, in both directions."""
-    totals = {}
-    for name, array in layer.outputs.items():
-        source = name[len("grad_") :]
-        shape = names.shape_of(name, layer.neuron, layer.shape)
-        if source in names.PARAMETERS:
-            totals[name] = Total(shape)
-        elif source in names.STATE and array.shape != shape:
-            totals[name] = Total(layer.shape[2:])
-    complete = True
-    for block in layer.blocks():
-        windows = replay_forward(block, observer)
-        if layer.backward:
-            complete &= windows is not None and replay_backward(block, windows, observer, totals)
-    for name, total in totals.items() if complete else ():
-        if layer.outputs[name].shape == total.c.shape:
-            at = tuple(slice(0, size) for size in total.c.shape)
-            observer.value(name, at, layer.arithmetic.total(total))
-        else:
-            observer.value(name, (slice(None),), layer.arithmetic.total(total.merged()))

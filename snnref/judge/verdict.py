@@ -5,8 +5,6 @@ from __future__ import annotations
 import dataclasses
 import math
 
-from snnref.spec import vocabulary as names
-
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
 
 
@@ -21,6 +19,7 @@ class Violation:
         index: where in that output: (step, sample, neuron) for a sequence.
         value: what the backend gave; ``low`` and ``high`` are the allowed interval.
         detail: the explanation, for rules that concern no single element.
+        axes: what the index counts, if not the last of step, sample and neuron.
     """
 
     rule: str
@@ -30,13 +29,12 @@ class Violation:
     low: float = math.nan
     high: float = math.nan
     detail: str = ""
+    axes: tuple[str, ...] = ()
 
     @property
     def place(self) -> dict[str, int]:
         """The index, by the names of its axes."""
-        axes = ("step", "sample", "neuron")[3 - len(self.index) :]
-        if self.output == "grad_recurrent" and len(self.index) == 2:
-            axes = ("neuron", "source")
+        axes = self.axes or ("step", "sample", "neuron")[3 - len(self.index) :]
         return dict(zip(axes, self.index))
 
     def __str__(self) -> str:
@@ -53,11 +51,9 @@ class Violation:
         if self.detail:
             return (-1 if self.rule == "contract" else 3,)
         step = self.index[0] if len(self.index) == 3 else 0
-        if self.output in names.TRACES:
-            return (0, step, -names.TRACES.index(self.output), *self.index)
-        if self.output == "grad_x":
-            return (1, -step, *self.index)
-        return (2, names.GRADIENTS.index(self.output), *self.index)
+        if not self.output.startswith("grad_"):
+            return (0, step)
+        return (1, -step) if len(self.index) == 3 else (2,)
 
 
 @dataclasses.dataclass
@@ -113,17 +109,46 @@ class Judgement:
     Attributes:
         violations: the first violation in each output that has one, the likeliest cause first.
         outputs: the coverage of each output that was judged.
+        doubts: why the trace as a whole shows too little, if it does.
+        advice: for an output whose bounds were too wide, what would sharpen them.
+        throughout: the sequences that were judged sharply in every part of the run.
+        unbiased: the outputs that the test for biased rounding could judge.
     """
 
     violations: tuple[Violation, ...]
     outputs: dict[str, Coverage] = dataclasses.field(default_factory=dict)
+    doubts: tuple[str, ...] = ()
+    advice: dict[str, str] = dataclasses.field(default_factory=dict)
+    throughout: frozenset[str] = frozenset()
+    unbiased: frozenset[str] = frozenset()
+
+    @property
+    def verdicts(self) -> dict[str, str]:
+        """The verdict on each output."""
+        wrong = {violation.output for violation in self.violations}
+        return {
+            name: FAIL if name in wrong else PASS if coverage.conclusive else INCONCLUSIVE
+            for name, coverage in self.outputs.items()
+        }
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why the verdict is not a pass, although nothing is violated."""
+        blind = [
+            f"the bounds are too wide to judge {name}"
+            + (f": {self.advice[name]}" if name in self.advice else "")
+            for name in self.blind_outputs
+        ]
+        passed = [name for name, verdict in self.verdicts.items() if verdict == PASS]
+        rest = [f"these pass: {', '.join(passed)}"] if blind and passed and not self.doubts else []
+        return [*self.doubts, *blind, *rest]
 
     @property
     def verdict(self) -> str:
         """``"pass"``, ``"fail"`` or ``"inconclusive"``."""
         if self.violations:
             return FAIL
-        return PASS if self.outputs and not self.blind_outputs else INCONCLUSIVE
+        return PASS if self.outputs and not self.blind_outputs and not self.doubts else INCONCLUSIVE
 
     @property
     def blind_outputs(self) -> list[str]:
@@ -134,5 +159,5 @@ class Judgement:
 
     def __str__(self) -> str:
         if self.verdict == INCONCLUSIVE:
-            return f"inconclusive: the bounds are too wide to judge {', '.join(self.blind_outputs)}"
+            return f"inconclusive: {'; '.join(self.reasons) or 'nothing was judged'}"
         return f"fail: {self.violations[0]}" if self.violations else PASS

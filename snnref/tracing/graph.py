@@ -187,7 +187,7 @@ def is_binary(root: Node, binary: frozenset[str]) -> bool:
     if root.op == "add":  # 1 − z
         one, other = root.args
         return one is ONE and other.op == "neg" and is_binary(other.args[0], binary)
-    if root.op in ("mul", "maximum", "where", "stored", "detach", "through"):
+    if root.op in ("mul", "maximum", "where", "stored", "detach", "through", "surrogate"):
         return all(is_binary(arg, binary) for arg in _carriers(root))
     return root.op in ("above", "not", "spike")
 

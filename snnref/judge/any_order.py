@@ -1,0 +1,60 @@
+"""Bounds for ``time="any"``: a recurrence that is solved by a scan or a convolution.
+
+A state is then a sum over all earlier steps, Σ decayʲ·input, whose terms may be grouped freely.
+Its error follows the *mass* of that sum, Σ |decayʲ·input|, and not its value.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from snnref.judge.arithmetic import Rounded
+from snnref.judge.ball import Array, Ball, Terms
+from snnref.spec import Numerics
+
+#: The roundings that each step adds to a power of the decay.
+_PER_POWER = 2
+
+
+class AnyOrder(Rounded):
+    """It remembers the masses, so each replay needs its own."""
+
+    def __init__(self, numerics: Numerics, steps: int) -> None:
+        super().__init__(numerics)
+        # A scan rounds twice on each of up to 2·log₂ T levels; a convolution adds T terms.
+        self.grouping = (2 * math.log2(steps) + 4) * self.eps + steps * min(self.eps_sum, self.eps)
+        self.masses: dict[str, tuple[Array, Array]] = {}
+        #: All input so far. A power that underflows errs by η times the input that it multiplies.
+        self.inputs: Any = 0.0
+
+    def _mass(self, terms: Terms) -> tuple[Any, Any]:
+        """What the terms inherit, and what they bring."""
+        slopes: dict[str, Any] = {}
+        for term in terms:
+            for symbol in set(term.slopes).intersection(self.masses):
+                slopes[symbol] = slopes.get(symbol, 0) + term.slopes[symbol]
+        inherited = sum(abs(s) / self.masses[k][0] * self.masses[k][1] for k, s in slopes.items())
+        return inherited, sum(abs(term.c) for term in terms if not term.slopes)
+
+    def _allowance(self, terms: Terms) -> Any:
+        inherited, new = self._mass(terms)
+        return self.grouping * (inherited + new * (inherited > 0)) + 2 * self.eta * self.inputs
+
+    def sum(self, terms: Terms, stored: bool = True) -> Ball:
+        return super().sum(terms, stored).widened(self._allowance(terms))
+
+    def margin(self, terms: Terms) -> Ball:
+        return super().margin(terms).widened(self._allowance(terms))
+
+    def carried(self, states: dict[str, Ball], terms: dict[str, Terms]) -> dict[str, Ball]:
+        """The allowance for grouping is not inherited: each step's value is grouped anew."""
+        carried, masses = {}, {}
+        for symbol in states:
+            inherited, new = self._mass(terms[symbol])
+            powers = _PER_POWER * self.eps * inherited + self.eta
+            carried[symbol] = Rounded.sum(self, terms[symbol]).widened(powers).named(symbol)
+            masses[symbol] = (carried[symbol].r, inherited + new)
+            self.inputs = self.inputs + new
+        self.masses = masses
+        return carried

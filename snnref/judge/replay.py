@@ -1,0 +1,277 @@
+"""The replay: predict each step from the backend's own step before it, forward and then back."""
+
+from __future__ import annotations
+
+import functools
+from typing import Callable, Iterator, Mapping, Protocol
+
+import numpy as np
+
+from snnref.judge.ball import Array, Ball, Bit, choose, concatenate, unrounded_product
+from snnref.judge.block import Block, Recording, Where
+from snnref.judge.evaluation import Constants, Evaluation
+from snnref.judge.plan import Anchor, Plan, Recurrence, now
+from snnref.judge.sums import Total
+from snnref.tracing.graph import ZERO, Node
+
+
+class Observer(Protocol):
+    """Receives each prediction. ``at`` indexes the output that is predicted."""
+
+    def value(self, name: str, at: tuple[slice, ...], allowed: Ball) -> None: ...
+
+    def spikes(self, at: Where, allowed: Ball, ties: Array | None) -> None: ...
+
+
+def replay(recording: Recording, observer: Observer) -> None:
+    """Show the observer a prediction for every output."""
+    names, plan = recording.names, recording.plan()
+    gradients = [name for name in names.gradients if name in recording.outputs]
+    totals = {name: Total(shape) for name, shape in _summed(recording, gradients).items()}
+    passes = [(plan, gradients)] if gradients else []
+    if gradients and recording.numerics.recompute and not recording.exact:
+        # The tape may be a second run of the forward recursion, and the sums of the backward.
+        passes = [
+            (recording.plan(["grad_x"]), [name for name in gradients if name == "grad_x"]),
+            (recording.plan([]), [name for name in gradients if name != "grad_x"]),
+        ]
+    hidden = len(plan.forward.anchors) < len(plan.forward.states)
+    complete = True
+    for block in recording.blocks(stepwise=hidden):
+        first = forward(block, plan, observer, taping=any(p is plan for p, _ in passes))
+        for own, wanted in (each for each in passes if each[1]):
+            tape = first if own is plan else forward(block, own, None, taping=True)
+            complete &= tape is not None and backward(block, own, tape, observer, wanted, totals)
+    for name, total in totals.items() if complete else ():
+        whole = recording.outputs[name].shape == total.c.shape
+        allowed = recording.wide.total(total if whole else total.merged())
+        at = tuple(slice(0, size) for size in total.c.shape) if whole else (slice(None),)
+        observer.value(name, at, _as_output(recording, name, allowed))
+
+
+def _summed(recording: Recording, gradients: list[str]) -> dict[str, tuple[int, ...]]:
+    """The gradients that are sums: of parameters, and of starting states that are one value."""
+    shapes = {name: recording.names.shape_of(name, recording.shape) for name in gradients}
+    return {
+        name: shape[-1:] if recording.names.axes(name) == "BN" else shape
+        for name, shape in shapes.items()
+        if "B" not in recording.names.axes(name) or recording.outputs[name].shape != shape
+    }
+
+
+def _as_output(recording: Recording, name: str, value: Ball) -> Ball:
+    arithmetic = recording.travels_in(name)
+    return value if arithmetic is recording.wide else arithmetic.rounded(value)
+
+
+class Tape:
+    """The forward values that the backward pass reads. A step of zeros follows the last."""
+
+    def __init__(self, block: Block) -> None:
+        self.shape = (block.steps + 1, *block.lanes)
+        self.values: dict[str, Ball] = {}
+
+    def write(self, name: str, steps: slice, value: Ball) -> None:
+        if name not in self.values:
+            self.values[name] = (Bit if isinstance(value, Bit) else Ball)(np.zeros(self.shape))
+        kept = self.values[name]
+        kept.c[steps] = value.c
+        if value.r is not None:
+            kept.r = np.zeros(self.shape) if kept.r is None else kept.r
+            kept.r[steps] = value.radius
+
+    def read(self, name: str, steps: slice) -> Ball:
+        if name.startswith("later "):
+            name, steps = name[len("later ") :], slice(steps.start + 1, steps.stop + 1)
+        return self.values[name][steps]
+
+
+def forward(block: Block, plan: Plan, observer: Observer | None, taping: bool) -> Tape | None:
+    """Returns the tape, or ``None`` if a proof of exactness ran out before the last step."""
+    recording, tape, outputs = block.recording, Tape(block), plan.forward.outputs
+    run = Run.forward(block, plan, taping)
+    judged = [name for name in outputs if name != "spikes" and name in recording.outputs]
+    for steps, values in run:
+        if observer:
+            for name in judged:
+                observer.value(name, block.at(steps), values.value(outputs[name], stored=True))
+            spikes, ties = values.value(outputs["spikes"]), None
+            if recording.exact:
+                other = values.value(plan.ties)
+                ties = (spikes.radius == 0) & (other.radius == 0) & (spikes.c != other.c)
+            observer.spikes(block.at(steps), spikes, ties)
+        for name, value in plan.tape.items() if taping else ():
+            tape.write(name, steps, values.value(value))
+    return tape if run.finished else None
+
+
+def backward(
+    block: Block,
+    plan: Plan,
+    tape: Tape,
+    observer: Observer,
+    wanted: list[str],
+    totals: Mapping[str, Total],
+) -> bool:
+    """Returns ``False`` if a proof of exactness ran out before the first step."""
+    recording, adjoint = block.recording, plan.backward
+
+    def read(name: str, steps: slice) -> Ball:
+        return block.sequence(name, steps) if name in recording.inputs else tape.read(name, steps)
+
+    run = Run(block, plan, adjoint.recurrence, True, read, reverse=True)
+    run.last = {name: Ball(np.zeros((1, *block.lanes))) for name in adjoint.recurrence.states}
+    for steps, values in run:
+        for name in wanted:
+            if name in adjoint.recurrence.outputs:
+                allowed = values.value(adjoint.recurrence.outputs[name], stored=True)
+                observer.value(name, block.at(steps), _as_output(recording, name, allowed))
+            elif name in adjoint.sums:
+                _add(totals[name], values, adjoint.sums[name], block.neurons)
+    if not run.finished:
+        return False
+    values = run.evaluation(slice(-1, 0), run.last)
+    for name in (name for name in wanted if name in adjoint.starts):
+        terms = values.terms(adjoint.starts[name])
+        if (
+            adjoint.starts[name] is ZERO
+        ):  # a kernel may get it as 0 times a gradient that overflowed
+            terms = [unrounded_product(last, terms[0]) for last in run.last.values()] or terms
+        if name in totals:
+            totals[name].add(values.arithmetic, terms, values.shape, block.neurons)
+        else:
+            allowed = _as_output(recording, name, values.arithmetic.sum(terms))
+            observer.value(name, (block.samples, block.neurons), allowed.spread_to(values.shape)[0])
+    return True
+
+
+def _add(total: Total, values: Evaluation, share: Node, neurons: slice) -> None:
+    if total.c.ndim == 1:
+        total.add(values.arithmetic, values.terms(share), values.shape, neurons)
+    elif share.op == "add":
+        for part in share.args:
+            _add(total, values, part, neurons)
+    elif share is not ZERO:
+        rows, columns = ([t.spread_to(values.shape) for t in values.terms(x)] for x in share.args)
+        for row in rows:
+            for column in columns:
+                total.add_outer(values.arithmetic, row, column)
+
+
+class Run:
+    """One recurrence over one block. Iterating gives each window's steps and values.
+
+    If the backend recorded every state, all steps of a window are predicted at once. Otherwise
+    the windows are single steps, and the hidden states' intervals are carried along.
+    """
+
+    def __init__(
+        self,
+        block: Block,
+        plan: Plan,
+        recurrence: Recurrence,
+        taped: bool,
+        read: Callable[[str, slice], Ball],
+        reverse: bool,
+    ) -> None:
+        self.block, self.recurrence, self.read, self.reverse = block, recurrence, read, reverse
+        recording = block.recording
+        self.arithmetic = recording.arithmetic()
+        self.constants = Constants(block.parameters, recording.matrix, *plan.kinds(taped))
+        self.whole = {name for name in recurrence.states if recording.names.is_whole(name)}
+        self.last: dict[str, Ball] = {}
+        self.finished = False
+        self.hidden = [name for name in recurrence.states if not self._is_anchored(name)]
+
+    @classmethod
+    def forward(cls, block: Block, plan: Plan, taped: bool) -> Run:
+        run = cls(block, plan, plan.forward, taped, block.sequence, reverse=False)
+        run.last = {name: block.constant(plan.model.start_of(name)) for name in plan.forward.states}
+        return run
+
+    def _is_anchored(self, name: str) -> bool:
+        """Whether the record alone gives this state as sharply as a prediction could."""
+        anchor, recording = self.recurrence.anchors.get(name), self.block.recording
+        if anchor is None or anchor.partial or (self.reverse and recording.numerics.state):
+            return False
+        divisors = map(self.evaluation(slice(0, 1), {}).value, anchor.divisors)
+        return all(np.all(abs(d.c) > np.maximum(1 / 64, 16 * d.radius)) for d in divisors)
+
+    def evaluation(self, steps: slice, states: Mapping[str, Ball]) -> Evaluation:
+        read = functools.partial(self._leaf, steps, states)
+        shape = (steps.stop - steps.start, *self.block.lanes)
+        return Evaluation(self.arithmetic, self.constants, read, shape)
+
+    def _leaf(self, steps: slice, states: Mapping[str, Ball], name: str) -> Ball:
+        kind, _, rest = name.partition(" ")
+        if name in states:
+            return states[name]
+        if kind == "bare":
+            value = self._leaf(steps, states, rest)
+            return Ball(
+                value.c, None if value.r is None or np.isfinite(value.r.max()) else 0 * value.r
+            )
+        return self.block.recorded(rest, steps) if kind == "now" else self.read(name, steps)
+
+    def __iter__(self) -> Iterator[tuple[slice, Evaluation]]:
+        windows = self.block.windows(stepwise=bool(self.hidden))
+        self.last.update(self._carry({k: self.last[k] for k in self.hidden}))
+        for steps in reversed(windows) if self.reverse else windows:
+            states = dict(self.last)
+            values = self.evaluation(steps, states)
+            current = {}
+            for name in (name for name in self.recurrence.anchors if name not in self.hidden):
+                current[name] = values.value(self.recurrence.anchors[name].value)
+                current[name] = states[now(name)] = current[name].spread_to(values.shape)
+                states[name] = self._shifted(self.last[name], current[name])
+            for name in self.hidden if self.reverse else ():
+                states[now(name)] = self._estimate(name, values)
+            yield steps, values
+            self.last = {
+                k: value[:1] if self.reverse else value[-1:] for k, value in current.items()
+            }
+            self.last.update(self._advance(values, states))
+            if (
+                self.arithmetic.exact
+                and steps is not windows[0 if self.reverse else -1]
+                and self._is_lost()
+            ):
+                return
+        self.finished = True
+
+    def _shifted(self, last: Ball, current: Ball) -> Ball:
+        """Each step's predecessor, in the order of the replay."""
+        if len(current.c) == 1:
+            return last
+        return concatenate(current[1:], last) if self.reverse else concatenate(last, current[:-1])
+
+    def _estimate(self, name: str, values: Evaluation) -> Ball:
+        """A hidden state: predicted, or solved for wherever that is sharper."""
+        predicted = values.value(self.recurrence.states[name], stored=True)
+        anchor: Anchor | None = self.recurrence.anchors.get(name)
+        if anchor is None:
+            return predicted
+        solved = values.value(anchor.value)
+        better = np.isfinite(solved.size) & ~(predicted.radius <= solved.radius)
+        for condition in anchor.unless:
+            better = better & (values.value(condition).size == 0)
+        return choose(better, solved.spread_to(values.shape), predicted.spread_to(values.shape))
+
+    def _advance(self, values: Evaluation, states: Mapping[str, Ball]) -> dict[str, Ball]:
+        found = {k: states.get(now(k)) or self._estimate(k, values) for k in self.hidden}
+        found = {name: value.spread_to(values.shape) for name, value in found.items()}
+        return self._carry(found, {k: values.terms(self.recurrence.states[k]) for k in found})
+
+    def _carry(
+        self, found: dict[str, Ball], terms: dict[str, list[Ball]] | None = None
+    ) -> dict[str, Ball]:
+        real = {name: value for name, value in found.items() if name not in self.whole}
+        return {
+            **found,
+            **self.arithmetic.carried(real, terms or {k: [v] for k, v in real.items()}),
+        }
+
+    def _is_lost(self) -> bool:
+        """Whether no state of any neuron is certified any more."""
+        real = [self.last[name] for name in self.hidden if name not in self.whole]
+        return bool(real) and not any((value.radius == 0).any() for value in real)
