@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterable
+from typing import Any, Iterable, Mapping
 
 import numpy as np
 from hypothesis import strategies as st
 
-from snnref.cases import drawn
+from snnref.cases import drawn, space
 from snnref.cases.case import Setup
-from snnref.spec import Neuron, Numerics, UsageError, preset, vocabulary
+from snnref.conformance.subject import configured
+from snnref.models import Described, model_of, preset
+from snnref.spec import Neuron, Numerics, UsageError
+from snnref.spec.backend import Accepts
 from snnref.spec.neuron import CHOICES
 
 __all__ = ["inputs", "neurons"]
@@ -24,23 +27,29 @@ def neurons(**fixed: Any) -> st.SearchStrategy[Neuron]:
 
 
 def inputs(
-    neuron: str | Neuron,
+    neuron: Described,
     numerics: str | Numerics = "fp32",
-    names: Iterable[str] = vocabulary.INPUTS,
+    names: Iterable[str] | None = None,
     *,
     largest: tuple[int, int, int] = (24, 5, 40),
     scalars: bool | Iterable[str] = False,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
     **pins: Any,
 ) -> st.SearchStrategy[dict[str, np.ndarray]]:
     """The dicts of arrays that :func:`snnref.check` draws, in the storage format.
 
     Args:
-        names: the inputs to draw; the others are neutral, and left out unless pinned.
+        names: the inputs to draw, by default all. The others are left out unless pinned.
         largest: the most steps, samples and neurons.
         scalars: the parameters that have one value for the whole layer, or ``True`` for all.
+        ranges: the lowest and highest value of an input, in place of the default.
         **pins: parameters to fix.
     """
     if len(largest) != 3 or min(largest) < 1:
         raise UsageError(f"largest is three positive sizes (steps, batch, neurons), not {largest}")
-    setup = Setup.of(preset(neuron), Numerics.named(numerics), names, pins, scalars)
+    record, pins = configured(neuron, pins)
+    named = model_of(record).signature.inputs if names is None else names
+    accepts = Accepts().updated(ranges=ranges)
+    setup = Setup.of(record, Numerics.named(numerics), named, pins, scalars, accepts=accepts)
+    space.factors(setup)  # so that a missing range is reported at once
     return drawn.cases(setup, largest).map(lambda case: dict(case.inputs))

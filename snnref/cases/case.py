@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 from typing import Any, Iterable, Mapping
 
 import numpy as np
 
+from snnref.models import model_of
 from snnref.spec import Neuron, Numerics, UsageError
-from snnref.spec import vocabulary as names
+from snnref.spec.backend import Accepts
+from snnref.spec.errors import unknown
 from snnref.spec.presets import describe
+from snnref.spec.signature import Range, Signature, real_array
+from snnref.tracing import ties
+from snnref.tracing.graph import leaf, replacing
+from snnref.tracing.model import Model
+from snnref.tracing.trace import checked_ranges
 
 Array = np.ndarray
-PINNABLE = (*names.PARAMETERS, *names.STATE)
+#: What ``require`` may name beside the outputs.
+REQUIREMENTS = ("ties", "rounding")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,12 +31,18 @@ class Case:
         inputs: everything that the judge needs, pinned values included.
         chunks: if not empty, the run is made in several calls of these numbers of steps.
         bias_test: whether the inputs are random enough for the test for biased rounding.
+        memory: how the inputs lie in memory: contiguous, transposed, offset or broadcast.
+        again: whether a call with other inputs of the same shape comes first.
+        classes: its place in the space of cases.
     """
 
     name: str
     inputs: Mapping[str, Array]
     chunks: tuple[int, ...] = ()
     bias_test: bool = False
+    memory: str = "contiguous"
+    again: bool = False
+    classes: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -41,27 +54,32 @@ class Setup:
     """What is being checked, and which inputs a case may vary.
 
     Attributes:
+        neuron: as the user gave it. ``model`` is its graph, with any tied parameters.
         named: the inputs that the backend is given. The rest are neutral or pinned.
         pins: fixed values: a number, an array, or a function of other parameters.
         scalars: parameters that have one value for the whole layer.
-        neurons: the only layer size that the backend takes, if there is just one.
         chunked: whether the backend can be made to run a sequence in several calls.
         base: the preset that the user named, by which reports describe the neuron.
+        untraced: parameters of a pin's function that could not be traced for its gradient.
+        pins_as_given: with the ties that have replaced a parameter.
     """
 
-    neuron: Neuron
+    neuron: Neuron | Model
+    model: Model
     numerics: Numerics
     named: frozenset[str]
     pins: Mapping[str, Any]
     scalars: frozenset[str]
-    neurons: int | None
+    accepts: Accepts
     chunked: bool
     base: str | None
+    untraced: frozenset[str]
+    pins_as_given: Mapping[str, Any]
 
     @classmethod
     def of(
         cls,
-        neuron: Neuron,
+        neuron: Neuron | Model,
         numerics: Numerics,
         named: Iterable[str],
         pins: Mapping[str, Any] | None = None,
@@ -69,104 +87,169 @@ class Setup:
         neurons: int | None = None,
         chunked: bool = False,
         base: str | None = None,
+        accepts: Accepts = Accepts(),  # noqa: B008
     ) -> Setup:
         """Build a setup from what a user typed, and refuse one that makes no sense."""
-        used = names.inputs_of(neuron)
-        single, named = scalar_names(scalars), set(named)
-        for name in single.difference(names.PARAMETERS):
-            raise names.unknown("scalar parameter", name, names.PARAMETERS)
-        for name in named.difference(names.INPUTS):
-            raise names.unknown("input", name, names.INPUTS)
-        if neuron.recurrence == "full":
-            single.discard("recurrent")
-        if neurons is not None and (not isinstance(neurons, int) or neurons < 1):
-            raise UsageError(f"neurons is a positive whole number, not {neurons!r}")
-
-        fixed = {}
-        for name, value in (pins or {}).items():
-            if name not in PINNABLE:
-                raise names.unknown("parameter", name, PINNABLE)
-            if not callable(value):
-                value = _constant(name, value, numerics)
-                if value.ndim and neurons not in (None, value.shape[-1]):
-                    raise UsageError(f"{name} has {value.shape[-1]} values for {neurons} neurons")
-                neurons = value.shape[-1] if value.ndim else neurons
-            if name in used:
-                fixed[name] = value
-            elif callable(value) or value.any():
-                raise UsageError(f"{name} is pinned, but this neuron has no such term")
+        named, pins = set(named), dict(pins or {})
+        model, untraced = with_ties(model_of(neuron), pins, named)
+        names = model.signature
+        replaced = set(model_of(neuron).signature.parameters).difference(names.parameters)
+        for name in sorted(named.difference(names.known_inputs, replaced)):
+            raise unknown("input", name, names.known_inputs)
         if "x" not in named:
             raise UsageError("a backend must take the input x")
-        for name in names.DECAYS:
-            if name in used and name not in named and name not in fixed:
+        accepts = accepts.updated(neurons=neurons)
+        accepts = dataclasses.replace(accepts, ranges=checked_ranges(names, accepts.ranges))
+        for name in set(accepts.require).difference(names.outputs, REQUIREMENTS):
+            raise unknown("name in require", name, (*names.outputs, *REQUIREMENTS))
+        fixed = _fixed(names, {k: v for k, v in pins.items() if k not in replaced}, numerics)
+        for name, value in fixed.items():
+            if not callable(value) and value.ndim:
+                if accepts.neurons not in (None, value.shape[-1]):
+                    count = value.shape[-1]
+                    raise UsageError(f"{name} has {count} values for {accepts.neurons} neurons")
+                accepts = accepts.updated(neurons=value.shape[-1])
+        for name in (name for name in (*names.drives, *names.parameters) if name not in fixed):
+            if name not in named and name not in names.defaults:
                 raise UsageError(
-                    f"the decay {name} is neither an argument of the backend nor pinned: add the "
+                    f"{name} is neither an argument of the backend nor pinned: add the "
                     f"argument, or give its value ({name}=0.9, or --set {name}=0.9 in a shell)"
                 )
-        given = frozenset(named.intersection(used))
-        return cls(neuron, numerics, given, fixed, frozenset(single), neurons, chunked, base)
+        single = scalar_names(names, scalars).difference(names.matrices)
+        given = frozenset(named.intersection(names.inputs))
+        return cls(
+            neuron,
+            model,
+            numerics,
+            given,
+            fixed,
+            frozenset(single),
+            accepts,
+            chunked,
+            base,
+            untraced,
+            pins,
+        )
+
+    @property
+    def names(self) -> Signature:
+        return self.model.signature
 
     @property
     def neuron_name(self) -> str:
-        return describe(self.neuron, self.base)
-
-    @property
-    def tied(self) -> set[str]:
-        """Parameters from which the backend derives another, which blurs their gradient."""
-        derived = (
-            pin for name, pin in self.pins.items() if callable(pin) and name not in self.named
-        )
-        return {source for pin in derived for source in inspect.signature(pin).parameters}
+        neuron = self.neuron
+        return describe(neuron, self.base) if isinstance(neuron, Neuron) else neuron.name
 
     def varies(self, name: str) -> bool:
-        return name in self.named and name not in self.pins
+        held = name in self.names.defaults and not self.has_range(name)
+        return name in self.named and name not in self.pins and not held
 
-    def store(self, values: Any) -> Array:
-        """Round to the storage format, within its range."""
-        largest = self.numerics.format.largest
-        return np.asarray(np.clip(values, -largest, largest)).astype(self.numerics.dtype)
+    def has_range(self, name: str) -> bool:
+        return name in self.accepts.ranges or name in self.names.ranges
+
+    def range_of(self, name: str) -> Range:
+        """Where a case may put an input: by default anywhere in the format, but for a parameter."""
+        names, form = self.names, self.names.format_of(name, self.numerics)
+        if name in names.parameters and not self.has_range(name):
+            raise UsageError(
+                f"{name} has no range, so no case can vary it: give ranges={{{name!r}: (low, high)}}"
+                f" to the model or to the check (--range {name}=LOW:HIGH in a shell), or pin it"
+            )
+        top = 2.0**form.precision if names.is_whole(name) else form.largest
+        low, high = self.accepts.ranges.get(name) or names.ranges.get(name) or (-top, top)
+        if low > top or high < -top:
+            raise UsageError(f"the range of {name} lies beyond what {form.name} can hold")
+        return max(low, -top), min(high, top)
+
+    def store(self, values: Any, name: str = "x") -> Array:
+        """Round to the format in which an input travels, within its range."""
+        form = self.names.format_of(name, self.numerics)
+        values = np.rint(values) if self.names.is_whole(name) else values
+        return np.asarray(np.clip(values, -form.largest, form.largest)).astype(form.dtype)
 
     def complete(self, wanted: Mapping[str, Any], shape: tuple[int, ...]) -> dict[str, Array]:
         """The inputs nearest to ``wanted`` that this setup allows, for an x of this shape."""
+        names = self.names
         inputs = {
             name: self._fit(name, wanted.get(name, names.neutral(name)), shape)
-            for name in names.INPUTS
-            if self.varies(name)
+            for name in names.inputs
+            if name in self.named and name not in self.pins
         }
         for name, pin in sorted(self.pins.items(), key=lambda item: callable(item[1])):
             if callable(pin):
-                pin = pin(**{key: _wide(inputs, key) for key in inspect.signature(pin).parameters})
+                given = {k: inputs.get(k, names.neutral(k)) for k in ties.arguments_of(pin)}
+                pin = pin(**{k: np.asarray(value, np.float64) for k, value in given.items()})
             if name in self.named:
                 inputs[name] = self._fit(name, pin, shape)
             else:  # the backend has its own copy, which it may or may not have rounded
                 inputs[name] = np.array(pin, np.float64)
-                if inputs[name].ndim or (name, self.neuron.recurrence) == ("recurrent", "full"):
-                    inputs[name] = inputs[name] + np.zeros(names.shape_of(name, self.neuron, shape))
+                if inputs[name].ndim or name in names.matrices:
+                    inputs[name] = inputs[name] + np.zeros(names.shape_of(name, shape))
         return inputs
 
     def _fit(self, name: str, values: Any, shape: tuple[int, ...]) -> Array:
-        values, full = np.asarray(values, np.float64), names.shape_of(name, self.neuron, shape)
+        values, full = np.asarray(values, np.float64), self.names.shape_of(name, shape)
         try:
             spread = np.broadcast_to(values, full)
         except ValueError:
             raise UsageError(f"{name} has shape {list(values.shape)}, not {list(full)}") from None
-        return self.store(spread.flat[0] if name in self.scalars else spread)
+        return self.store(spread.flat[0] if name in self.scalars else spread, name)
 
 
-def scalar_names(scalars: bool | Iterable[str]) -> set[str]:
+def scalar_names(names: Signature, scalars: bool | Iterable[str]) -> set[str]:
     if isinstance(scalars, bool):
-        return set(names.PARAMETERS if scalars else ())
-    return {scalars} if isinstance(scalars, str) else set(scalars)
+        return set(steady_names(names) if scalars else ())
+    single = {scalars} if isinstance(scalars, str) else set(scalars)
+    for name in single.difference(steady_names(names)):
+        raise unknown("scalar parameter", name, names.parameters)
+    return single
 
 
-def _wide(inputs: Mapping[str, Array], name: str) -> Array:
-    if name not in names.PARAMETERS:
-        raise names.unknown("parameter in a pin's function", name, names.PARAMETERS)
-    return np.asarray(inputs.get(name, names.neutral(name)), np.float64)
+def steady_names(names: Signature) -> list[str]:
+    """The parameters, with those of its family that this neuron has no term for."""
+    return [name for name in names.known_inputs if names.axes(name) in ("N", "NN")]
 
 
-def _constant(name: str, value: Any, numerics: Numerics) -> Array:
-    array = names.real_array(name, value).astype(np.float64)
-    if not array.size or not (abs(array) <= numerics.format.largest).all():
-        raise UsageError(f"{name} must be finite in {numerics.storage}, not {value!r}")
-    return array
+def with_ties(
+    model: Model, pins: Mapping[str, Any], named: set[str]
+) -> tuple[Model, frozenset[str]]:
+    """The model with each pin that the kernel works out itself, and those that cannot be traced."""
+    names, untraced = model.signature, set()
+    known, expressions = set(steady_names(names)), {}
+    for name, pin in pins.items():
+        if not callable(pin) or name not in names.parameters:
+            continue
+        arguments = ties.arguments_of(pin)
+        for new in set(arguments).difference(known, named, pins):
+            raise unknown("parameter in a pin's function", new, names.parameters)
+        try:
+            if name not in named or not known.issuperset(arguments):
+                expressions[name] = ties.expression_of(pin)
+        except UsageError as error:
+            if not known.issuperset(arguments):
+                raise UsageError(f"the function for {name}: {error}") from None
+            untraced.update(arguments)
+    for _ in expressions:  # one tie may use another
+        inner = replacing({leaf(name): value for name, value in expressions.items()})
+        expressions = {name: inner(value) for name, value in expressions.items()}
+    for name, expression in expressions.items():
+        if name in expression.leaves:
+            raise UsageError(f"the pin of {name} depends on {name} itself")
+        model = ties.tied(model, name, expression, replace=not expression.leaves <= known)
+    return model, frozenset(untraced)
+
+
+def _fixed(names: Signature, pins: Mapping[str, Any], numerics: Numerics) -> dict[str, Any]:
+    fixed = {}
+    for name, value in pins.items():
+        if name not in names.known_inputs or names.axes(name) == "TBN":
+            raise unknown("parameter", name, (*names.parameters, *names.starts))
+        if not callable(value):
+            value = real_array(name, value).astype(np.float64)
+            if not value.size or not (abs(value) <= numerics.format.largest).all():
+                raise UsageError(f"{name} must be finite in {numerics.storage}, not {pins[name]!r}")
+        if name in names.inputs:
+            fixed[name] = value
+        elif callable(value) or value.any():
+            raise UsageError(f"{name} is pinned, but this neuron has no such term")
+    return fixed

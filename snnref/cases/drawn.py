@@ -1,48 +1,36 @@
-"""Cases drawn by Hypothesis."""
+"""Cases drawn by Hypothesis, from the same space as the fixed ones."""
 
 from __future__ import annotations
 
-import dataclasses
+from typing import Sequence
 
 import hypothesis
+import numpy as np
 from hypothesis import strategies as st
 
-from snnref.cases import regimes, steered
+from snnref.cases import sizes, space, steered
 from snnref.cases.case import Case, Setup
-from snnref.cases.hard import Regime, build
+from snnref.cases.hard import build
 
-_REGIMES: tuple[Regime, ...] = (
-    regimes.from_rest,
-    regimes.ordinary,
-    steered.exact,
-    regimes.overshoot,
-    regimes.extreme_decays,
-    regimes.negative,
-    regimes.odd_scales,
-    regimes.late_loss,
-    steered.near_threshold,
-    steered.first_ties,
-)
-#: Values of x that random draws would never hit.
-_ODD_VALUES = (0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 2.0**-12, 1 + 2.0**-7, 1 - 2.0**-8, 16.0, -16.0)
+LARGEST = (24, 5, 40)
 
 
 @st.composite
-def cases(draw: st.DrawFn, setup: Setup, largest: tuple[int, int, int] = (24, 5, 40)) -> Case:
-    """Hypothesis picks the shape, the regime and single values; a seed fills in the rest."""
-    steps, batch, size = (draw(st.sampled_from(range(1, most + 1))) for most in largest)
-    regime = draw(st.sampled_from(_REGIMES))
+def cases(draw: st.DrawFn, setup: Setup, largest: Sequence[int] = LARGEST) -> Case:
+    """Hypothesis picks the classes, and shrinks towards the plain ones. A seed does the rest."""
+    free = space.factors(setup)
+    row = {name: draw(st.sampled_from(classes)) for name, classes in free.items()}
+    aim = draw(st.sampled_from([""] * 8 + ["exact", *steered.AIMS]))
+    if aim:
+        row = {k: v for k, v in row.items() if k in (*sizes.AXES, space.START, space.CALLS)}
+        row[space.AIM] = aim
     seed = draw(st.sampled_from(range(1000))) * 1000 + draw(st.sampled_from(range(1000)))
-    name = f"drawn-{regime.__name__.replace('_', '-')}"
-    case = build(setup, name, (steps, batch, size), regime, seed)
-    x = case.inputs["x"].copy()
-    patch = st.tuples(st.sampled_from(range(min(x.size, 1000))), st.sampled_from(_ODD_VALUES))
-    for position, value in draw(st.lists(patch, max_size=3)):
-        x.flat[position] = value
-    return dataclasses.replace(case, inputs={**case.inputs, "x": x})
+    shape = sizes.within(setup, sizes.shape_for(setup, row, np.random.default_rng(seed)), largest)
+    row = {name: level for name, level in row.items() if name not in sizes.AXES}
+    return build(setup, f"drawn-{aim}".rstrip("-"), shape, row, seed)
 
 
-def draw_cases(setup: Setup, count: int, seed: int) -> list[Case]:
+def draw_cases(setup: Setup, count: int, seed: int, largest: Sequence[int] = LARGEST) -> list[Case]:
     """``count`` cases, the same for the same seed and version of Hypothesis."""
     drawn: list[Case] = []
 
@@ -56,9 +44,10 @@ def draw_cases(setup: Setup, count: int, seed: int) -> list[Case]:
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
     )
-    @hypothesis.given(cases(setup))
+    @hypothesis.given(cases(setup, largest))
     def collect(case: Case) -> None:
         drawn.append(case)
 
-    collect()
+    if count:
+        collect()
     return drawn[:count]

@@ -1,77 +1,109 @@
-"""The fixed cases that every check runs, the smallest and most telling first."""
+"""The fixed cases that every check runs, derived from the space. The small ones come first."""
 
 from __future__ import annotations
 
+import math
 import zlib
-from typing import Callable
+from typing import Any, Mapping
 
 import numpy as np
 
-from snnref.cases import regimes, steered
+from snnref.cases import sizes, space, steered
 from snnref.cases.case import Case, Setup
-from snnref.cases.draft import Draft, capped
+from snnref.cases.draft import Draft
+from snnref.cases.sizes import Shape
+from snnref.cases.space import AIM, CALLS, COTANGENTS, DRIVE, MEMORY, START, Row
+from snnref.spec.backend import AXES
 
-Regime = Callable[[Draft], None]
+#: If the kernel's fixed sizes make every case larger than this, each class is tried once.
+LARGEST_PAIRED = 200_000
 
-
-def _in_chunks(regime: Regime) -> Regime:
-    def chunked(draft: Draft) -> None:
-        regime(draft)
-        draft.chunks = (3, 1, draft.shape[0] - 4)
-
-    return chunked
-
-
-#: name: (steps, batch, neurons), and the regime. Sizes lie just past powers of two, and are odd.
-HARD: dict[str, tuple[tuple[int, int, int], Regime]] = {
-    "ordinary": ((12, 3, 16), regimes.from_rest),
-    "starting-state": ((6, 2, 9), regimes.ordinary),
-    "first-step-ties": ((2, 2, 11), steered.first_ties),
-    "exact": ((12, 2, 24), steered.exact),
-    "one-value": ((1, 1, 1), regimes.ordinary),
-    "single-step": ((1, 3, 7), regimes.ordinary),
-    "overshoot": ((10, 2, 6), regimes.overshoot),
-    "negative": ((6, 2, 13), regimes.negative),
-    "silence": ((5, 2, 3), regimes.silence),
-    "no-leak": ((16, 1, 5), regimes.no_leak),
-    "extreme-decays": ((8, 2, 15), regimes.extreme_decays),
-    "odd-scales": ((8, 2, 17), regimes.odd_scales),
-    "large-values": ((4, 2, 10), regimes.large),
-    "scaled-loss": ((3, 2, 10), regimes.scaled_loss),
-    "subnormal": ((5, 2, 8), regimes.subnormal),
-    "overflow": ((6, 2, 4), regimes.overflow),
-    "late-loss": ((40, 2, 5), regimes.late_loss),
-    "chunks": ((9, 2, 7), _in_chunks(regimes.ordinary)),
-    "exact-chunks": ((7, 2, 7), _in_chunks(steered.exact)),
-    "near-threshold": ((4, 3, 331), steered.near_threshold),
-    "odd-sizes": ((3, 37, 67), regimes.ordinary),
-    "large-batch": ((3, 261, 5), regimes.ordinary),
-    "long": ((300, 1, 6), regimes.ordinary),
-    "exact-long": ((70, 1, 6), steered.exact),
-    "many-tiles": ((3, 2, 4133), regimes.ordinary),
-    "exact-many-tiles": ((3, 1, 1031), steered.exact),
-    "sum-over-time": ((520, 1, 3), regimes.long_sums),
-    "sum-over-batch": ((2, 1031, 3), regimes.long_sums),
-    "sum-over-neurons": ((2, 1, 4513), regimes.long_sums),
-    "rounding-bias": ((25, 32, 96), regimes.unbiased),
+#: The first cases are small and plain, so that a common fault is quickly found and easily read.
+_FIRST: dict[str, tuple[Shape, Row]] = {
+    "ordinary": ((12, 3, 16), {CALLS: "again"}),
+    "starting-state": ((6, 2, 9), {START: "running"}),
+    "first-step-ties": ((2, 2, 11), {AIM: "ties"}),
+    "exact": ((12, 2, 24), {AIM: "exact", START: "running"}),
+    "overshoot": ((10, 2, 6), {DRIVE: "bursts"}),
+    "silence": ((5, 2, 3), {DRIVE: "nothing"}),
+    "subnormal": ((5, 2, 16), {DRIVE: "subnormal", COTANGENTS: "subnormal"}),
+    "overflow": ((6, 4, 96), {DRIVE: "huge"}),
+    "scaled-loss": ((6, 4, 96), {COTANGENTS: "huge"}),
+    "late-loss": ((40, 2, 5), {COTANGENTS: "last step"}),
+    "near-threshold": ((4, 3, 331), {AIM: "near-threshold"}),
 }
 
 
+def planned(setup: Setup) -> dict[str, tuple[Shape, Row]]:
+    """Each case's shape and classes, by name."""
+    free = space.factors(setup)
+    first = {name: (sizes.fitted(setup, shape), row) for name, (shape, row) in _FIRST.items()}
+    # A subnormal is lost beside any term of ordinary size.
+    idle = {name: "0" for name, own in free.items() if "0" in own and _is_idle(setup, name)}
+    for name in ("silence", "subnormal"):
+        first[name] = first[name][0], {**first[name][1], **idle}
+    if setup.chunked:
+        first["chunks"] = sizes.fitted(setup, (9, 2, 7)), {START: "running", CALLS: "chunks"}
+        first["exact-chunks"] = first["chunks"][0], {**first["chunks"][1], AIM: "exact"}
+
+    paired = is_paired(setup)
+    rows = space.every_pair(tuple(free.items())) if paired else space.each_class(free)
+    named = {f"pairs-{k}": row for k, row in enumerate(filter(space.is_allowed, rows))}
+    outer = {k: own for k, own in free.items() if k in (*AXES, START, MEMORY, CALLS)}
+    outer[MEMORY] = outer.get(MEMORY, ("contiguous",))[:3]  # no aim survives being broadcast
+    for aim in steered.AIMS if paired else ():
+        for k, row in enumerate(space.each_class(outer)):
+            named[f"{aim}-{k}"] = {**row, AIM: aim}
+    rest = {
+        name: (sizes.shape_for(setup, row, np.random.default_rng(_seed(name))), row)
+        for name, row in named.items()
+    }
+    for name, shape in sizes.EXTREMES.items():
+        if all(
+            sizes.fitted(setup, shape) != known for known, _ in (*rest.values(), *first.values())
+        ):
+            rest[name] = sizes.fitted(setup, shape), {START: "running"}
+    for name, shape in (("steps", (520, 1, 3)), ("batch", (2, 1031, 3)), ("neurons", (2, 1, 4133))):
+        rest[f"sum-over-{name}"] = sizes.fitted(setup, shape), {AIM: "long-sums"}
+    rest["exact-many-tiles"] = sizes.fitted(setup, (3, 1, 1031)), {AIM: "exact"}
+    for name, aim in (("rounding-bias", "products' bias"), ("rounding-bias-of-sums", "sums' bias")):
+        rest[name] = _bias_shape(setup), {AIM: aim}
+    return {**first, **dict(sorted(rest.items(), key=lambda item: _cost(item[1][0])))}
+
+
+def is_paired(setup: Setup) -> bool:
+    return math.prod(sizes.fitted(setup, (1, 1, 1))) <= LARGEST_PAIRED
+
+
+def _is_idle(setup: Setup, factor: str) -> bool:
+    return setup.names.defaults.get(factor.split()[-1]) == 0
+
+
+def _cost(shape: Shape) -> int:
+    return shape[0] * (300 + shape[1] * shape[2])
+
+
+def _bias_shape(setup: Setup) -> Shape:
+    """Many values, and if the kernel allows it, many short sums."""
+    steps, batch, size = sizes.fitted(setup, (4, 2, 4096))
+    batch = sizes.fitted(setup, (steps, -(-32768 // (steps * size)), size))[1]
+    return sizes.fitted(setup, (min(-(-32768 // (batch * size)), 512), batch, size))
+
+
+def _seed(name: str) -> int:
+    return zlib.crc32(name.encode())
+
+
 def hard_names(setup: Setup) -> list[str]:
-    """The cases that can tell something about this setup."""
-    left_out = set() if setup.chunked else {"chunks", "exact-chunks"}
-    if setup.numerics.overflow == "inf":  # no value could be judged
-        left_out.add("overflow")
-    return [name for name in HARD if name not in left_out]
+    return list(planned(setup))
 
 
-def hard_case(setup: Setup, name: str) -> Case:
-    shape, regime = HARD[name]
-    return build(setup, name, capped(setup, shape), regime, zlib.crc32(name.encode()))
+def hard_case(setup: Setup, name: str, plan: Mapping[str, tuple[Shape, Row]] | None = None) -> Case:
+    return build(setup, name, *(plan or planned(setup))[name], _seed(name))
 
 
-def build(setup: Setup, name: str, shape: tuple[int, int, int], regime: Regime, seed: int) -> Case:
+def build(setup: Setup, name: str, shape: Shape, row: Row, seed: Any) -> Case:
     with np.errstate(all="ignore"):
-        draft = Draft(setup, shape, seed)
-        regime(draft)
+        draft = Draft(setup, row, shape, seed)
+        steered.BUILDERS.get(row.get(AIM, ""), Draft.fill)(draft)
         return draft.case(name)

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from snnref.cases import regimes
+from snnref.cases import sizes
 from snnref.cases.case import Array, Case, Setup
 from snnref.cases.draft import Draft
-from snnref.cases.hard import build
 from snnref.data import idx, nmnist
 from snnref.spec import UsageError
 
@@ -45,9 +44,11 @@ def load_stimuli(folder: str | os.PathLike[str], seed: int) -> dict[str, Array]:
 def real_case(setup: Setup, name: str, stimulus: Array, seed: int) -> Case:
     """A layer behind a random dense projection of the stimulus."""
 
-    def project(draft: Draft) -> None:
-        regimes.from_rest(draft)
-        currents = stimulus @ draft.rng.normal(0.02, 1, (stimulus.shape[2], draft.shape[2]))
-        draft.drive(0.5 * currents / (currents.std() or 1))
-
-    return build(setup, name, (stimulus.shape[0], stimulus.shape[1], NEURONS), project, seed)
+    shape = sizes.fitted(setup, (*stimulus.shape[:2], NEURONS))
+    stimulus = stimulus[np.ix_(*(np.arange(n) % own for n, own in zip(shape, stimulus.shape[:2])))]
+    with np.errstate(all="ignore"):
+        draft = Draft(setup, {}, shape, seed)
+        draft.fill()
+        currents = stimulus @ draft.rng.normal(0.02, 1, (stimulus.shape[2], shape[2]))
+        draft.wanted["x"] = 2.5 * draft.unit * currents / (currents.std() or 1)
+        return draft.case(name)

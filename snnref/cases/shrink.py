@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Callable, Iterator
+from typing import Callable, Iterator, Sequence
 
 import numpy as np
 
 from snnref.cases.case import Array, Case, Setup
 from snnref.judge import Violation
-from snnref.spec import vocabulary as names
 
 #: The most runs of the backend that shrinking may cost.
 ATTEMPTS = 120
 _AXES = ("step", "sample", "neuron")
 
 
-def cut(arrays: dict[str, Array], axis: int, part: slice) -> dict[str, Array]:
+def cut(
+    arrays: dict[str, Array], axis: int, part: slice, matrices: Sequence[str] = ("recurrent",)
+) -> dict[str, Array]:
     """Slice inputs or outputs along the steps (0), samples (1) or neurons (2) of x."""
     result = {}
     for name, array in arrays.items():
-        if name.endswith("recurrent") and array.ndim == 2:
+        if name.replace("grad_", "", 1) in matrices and array.ndim == 2:
             array = array[part, part] if axis == 2 else array
         elif array.ndim >= 3 - axis:
             array = array[(slice(None),) * (array.ndim - 3 + axis) + (part,)]
@@ -29,11 +30,15 @@ def cut(arrays: dict[str, Array], axis: int, part: slice) -> dict[str, Array]:
 
 
 def shrink(
-    setup: Setup, case: Case, violation: Violation, attempt: Callable[[Case], Violation | None]
+    setup: Setup,
+    case: Case,
+    violation: Violation,
+    attempt: Callable[[Case], Violation | None],
+    attempts: int = ATTEMPTS,
 ) -> Case:
     """Keep each simplification under which ``attempt`` still finds the same kind of violation."""
     kind = (violation.output, violation.rule == "contract")
-    left, improved = ATTEMPTS, violation.rule != "bias"  # a bias needs every sample that it has
+    left, improved = attempts, violation.rule != "bias"  # a bias needs every sample that it has
     tried: set[str] = set()
     while improved and left:
         improved = False
@@ -51,37 +56,48 @@ def shrink(
 
 def _simplifications(setup: Setup, case: Case, violation: Violation) -> Iterator[tuple[str, Case]]:
     """Labelled candidates, the boldest first. A label is tried once."""
-    if case.chunks:
-        yield "whole", dataclasses.replace(case, chunks=())
-    for axis in (1, 0) if setup.neurons else (2, 1, 0):
+    names, accepts = setup.names, setup.accepts
+    case = dataclasses.replace(case, bias_test=False)
+    for field, plain in (("chunks", ()), ("again", False), ("memory", "contiguous")):
+        if getattr(case, field) != plain:
+            yield field, dataclasses.replace(case, **{field: plain})  # type: ignore[arg-type]
+    for axis in (2, 1, 0):
         length, at = case.shape[axis], violation.place.get(_AXES[axis], 0)
         spans = [(at, at + 1), (0, at + 1), (at, length), (max(at - 1, 0), min(at + 2, length))]
         spans += [(0, length // 2), (length // 2, length), (0, length - length // 4)]
-        for first, end in [*spans, (0, length - 1), (1, length)]:
-            if 0 < end - first < length:
-                inputs = cut(dict(case.inputs), axis, slice(first, end))
+        unit = accepts.multiples[axis]
+        for first, end in [*spans, (0, length - unit), (unit, length)]:
+            first, end = first // unit * unit, -(-end // unit) * unit
+            if 0 < end - first < length and accepts.takes(axis, end - first):
+                inputs = cut(dict(case.inputs), axis, slice(first, end), names.matrices)
                 chunks = _cut_chunks(case.chunks, first, end) if axis == 0 else case.chunks
-                yield f"{axis} {length} {first} {end}", Case(case.name, inputs, chunks)
+                smaller = dataclasses.replace(case, inputs=inputs, chunks=chunks)
+                yield f"{axis} {length} {first} {end}", smaller
 
     def changed(values: dict[str, Array | float]) -> Case:
         inputs = setup.complete({**case.inputs, **values}, case.shape)
-        return Case(case.name, inputs, case.chunks)
+        return dataclasses.replace(case, inputs=inputs)
 
-    free = {
-        name: case.inputs[name].astype(np.float64) for name in case.inputs if setup.varies(name)
-    }
-    started = any(free[name].any() for name in names.STATE if name in free)
-    if started:  # all at once, so that the state stays one that the neuron can reach
-        yield "rest", changed(dict.fromkeys(names.STATE, 0.0))
+    def is_allowed(name: str, values: Array | float) -> bool:
+        low, high = setup.range_of(name)
+        return bool(np.all((low <= values) & (values <= high)))
+
+    free = {k: case.inputs[k].astype(np.float64) for k in case.inputs if setup.varies(k)}
+    starts = [name for name in names.starts if name in free]
+    started = any(free[name].any() for name in starts)
+    # All at once, so that the state stays one that the neuron can reach.
+    if started and all(is_allowed(name, 0.0) for name in starts):
+        yield "rest", changed(dict.fromkeys(starts, 0.0))
     for name, values in free.items():
-        if name in names.STATE or (started and name in ("threshold", "v_reset")):
+        if name in starts or (started and name in names.parameters):
             continue
-        plain = 0.5 if name in names.DECAYS else names.neutral(name)
+        required = name in names.parameters and name not in names.defaults
+        plain_value = (0.5 if is_allowed(name, 0.5) else 1.0) if required else names.neutral(name)
         for step in (0, 2, 16):
-            simple = np.round(values * step) / step if step else np.full(values.shape, plain)
+            simple = np.round(values * step) / step if step else np.full(values.shape, plain_value)
             if (simple == values).all():
                 break
-            if name != "threshold" or (simple > 0).all():
+            if is_allowed(name, simple):
                 yield f"{name} {step}", changed({name: simple})
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Iterator, Mapping, Sequence
 
@@ -15,6 +17,8 @@ from snnref.conformance import registry
 from snnref.conformance.result import Result
 from snnref.conformance.run import all_cases, explain, run_cases
 from snnref.conformance.subject import Subject
+from snnref.conformance.worker import die_with_parent
+from snnref.spec import Unavailable
 
 #: A worker takes a second or two to start, so each needs this many combinations to pay off.
 _EACH, _MOST = 2, 8
@@ -34,25 +38,41 @@ def results_of(
     seed: int,
     stimuli: Mapping[str, Array],
     folder: Path,
+    timeout: float,
 ) -> Iterator[Result]:
     """The results in the order of ``pairs``, and the same as one process would give."""
-    with ProcessPoolExecutor(workers_for(pairs), multiprocessing.get_context("spawn")) as pool:
+    for subject, _ in pairs:
+        subject.close()
+    context, others = multiprocessing.get_context("spawn"), multiprocessing.active_children()
+    with ProcessPoolExecutor(workers_for(pairs), context, die_with_parent, (os.getpid(),)) as pool:
         jobs = [
-            pool.submit(_check, subject.name, setup, examples, seed, stimuli, folder)
+            pool.submit(_check, subject.name, timeout, setup, examples, seed, stimuli, folder)
             for subject, setup in pairs
         ]
         try:
             yield from (job.result() for job in jobs)
+        except BrokenProcessPool:
+            raise Unavailable("a worker was killed, as happens when memory runs out") from None
         finally:
-            for job in jobs:
-                job.cancel()
+            for worker in set(multiprocessing.active_children()).difference(others):
+                if not all(job.done() for job in jobs):
+                    worker.kill()
+
+
+_subject = functools.lru_cache(maxsize=None)(Subject)
 
 
 def _check(
-    name: str, setup: Setup, examples: int, seed: int, stimuli: Mapping[str, Array], folder: Path
+    name: str,
+    timeout: float,
+    setup: Setup,
+    examples: int,
+    seed: int,
+    stimuli: Mapping[str, Array],
+    folder: Path,
 ) -> Result:
-    subject = Subject(name)
     with threadpool_limits(1):
+        subject = _subject(name, timeout)
         result = run_cases(subject, setup, all_cases(setup, examples, seed, stimuli))
         explain(subject, setup, result, folder)
     return result

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Iterable, Mapping, Sequence
 
+from snnref.cases import space
 from snnref.cases.case import Setup
 from snnref.conformance import registry
 from snnref.conformance.subject import Subject
@@ -15,18 +16,23 @@ def plan(
     numerics: Sequence[str] | None,
     settings: Mapping[str, Any],
     scalars: Iterable[str] = (),
-    size: int | None = None,
+    timeout: float | None = None,
+    **accepts: Any,
 ) -> list[tuple[Subject, Setup]]:
     """Everything is loaded and validated here, so that a mistake shows before any case runs."""
     found = []
     for backend in dict.fromkeys(backends or registry.DEFAULT):
         family = registry.expand(backend)
         for name in [name for name in family if name in (neurons or ())] or family:
-            subject = Subject(name)
+            subject = Subject(name, timeout)
             wanted = [name] if len(family) > 1 and name in (neurons or ()) else neurons
             found += [
-                (subject, subject.setup(neuron, declared, settings, scalars, size))
+                (subject, subject.setup(neuron, declared, settings, scalars, **accepts))
                 for neuron in dict.fromkeys(wanted or subject.default_neurons())
                 for declared in dict.fromkeys(numerics or subject.traits.numerics)
             ]
+            if len(family) > 1:  # it starts again when its turn comes
+                subject.close()
+    for _, setup in found:
+        space.factors(setup)
     return found

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any, Callable
 
 from snnref import _entry_points
+from snnref.models import preset
 from snnref.spec import UsageError
 
 GROUP = "snnref.backends"
@@ -30,11 +31,25 @@ def expand(name: str) -> list[str]:
 
 def load(name: str) -> Callable[..., Any]:
     """``name`` is an entry point, ``module:function`` or ``file.py:function``."""
-    source, colon, attribute = name.rpartition(":")
+    if ":" in name or name.endswith(".py"):
+        return _attribute(name)
+    return _entry_points.load(GROUP, name, "backend", ["module:function", "file.py:function"])
+
+
+def neuron(name: str) -> Any:
+    """``name`` is a preset, ``module:model`` or ``file.py:model``."""
+    return preset(_attribute(name) if ":" in name or name.endswith(".py") else name)
+
+
+def source_file(name: str) -> Path | None:
+    source = name.rpartition(":")[0]
+    return Path(source) if source.endswith(".py") else None
+
+
+def _attribute(name: str) -> Any:
+    source, _, attribute = name.rpartition(":")
     if name.endswith(".py"):
         raise UsageError(f"name the function too: {name}:FUNCTION")
-    if not colon:
-        return _entry_points.load(GROUP, name, "backend", ["module:function", "file.py:function"])
     try:
         found: Any = _from_file(Path(source)) if source.endswith(".py") else _from_module(source)
     except (Exception, SystemExit) as error:

@@ -11,8 +11,9 @@ import numpy as np
 from snnref.conformance.trial import Trial
 from snnref.judge import Violation
 from snnref.judge.verdict import FAIL, INCONCLUSIVE, PASS, Coverage
+from snnref.models import model_of
 from snnref.spec import Neuron, Numerics
-from snnref.spec import vocabulary as names
+from snnref.tracing.model import Model
 
 
 @dataclasses.dataclass
@@ -46,11 +47,14 @@ class Result:
         outputs: the coverage of each output, over all cases.
         doubts: why the verdict is inconclusive, if it is.
         notes: what a pass leaves open.
+        model: the graph that was judged, with any tied parameters.
+        unmet: what was required and was not judged, which is a fail.
+        covered: one line on which cases the verdict rests on, and which it does not.
     """
 
     backend: str
     where: str
-    neuron: Neuron
+    neuron: Neuron | Model
     numerics: Numerics
     neuron_name: str
     cases: int = 0
@@ -59,20 +63,37 @@ class Result:
     doubts: list[str] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
     failure: Failure | None = None
+    model: Model | None = None
+    unmet: list[str] = dataclasses.field(default_factory=list)
+    covered: str = ""
+
+    @property
+    def graph(self) -> Model:
+        return self.model or model_of(self.neuron)
+
+    @property
+    def hidden(self) -> list[str]:
+        """The states that were never returned."""
+        return [
+            name for name in self.graph.signature.states if name not in (*self.outputs, "spikes")
+        ]
 
     @property
     def verdict(self) -> str:
         """``"pass"``, ``"fail"`` or ``"inconclusive"``."""
-        if self.failure:
+        if self.failure or self.unmet:
             return FAIL
         return INCONCLUSIVE if self.doubts or not self.cases else PASS
 
     @property
     def grade(self) -> str:
         """``"full"`` if each step was replayed from recorded states, else the weaker grade."""
-        if "v" not in self.outputs:
-            return "spikes only"
-        return "no current" if self.neuron.current and "i" not in self.outputs else "full"
+        if not self.hidden:
+            return "full"
+        if isinstance(self.neuron, Neuron):
+            return "spikes only" if "v" in self.hidden else "no current"
+        some = any(name in self.outputs for name in self.graph.signature.traces[1:])
+        return "hidden state" if some else "spikes only"
 
     @property
     def worst(self) -> float:
@@ -90,7 +111,7 @@ class Result:
     @property
     def missing(self) -> list[str]:
         """The outputs that were never returned, and so are unchecked."""
-        return [name for name in names.outputs_of(self.neuron) if name not in self.outputs]
+        return [name for name in self.graph.signature.outputs if name not in self.outputs]
 
     @property
     def title(self) -> str:
@@ -100,7 +121,13 @@ class Result:
         """Lines that explain the verdict."""
         if not self.failure:
             declined = [f"declined {count} cases: {why}" for why, count in self.declined.items()]
-            return [*self.doubts, *declined, *self.notes]
+            return [
+                *self.unmet,
+                *self.doubts,
+                *declined,
+                *filter(None, [self.covered]),
+                *self.notes,
+            ]
         failure, case = self.failure, self.failure.shrunk.case
         size = " x ".join(map(str, case.shape))
         lines = [str(failure.violation), f"case {case.name!r}, steps x batch x neurons = {size}"]
@@ -108,6 +135,10 @@ class Result:
             lines[-1] += f", shrunk from {' x '.join(map(str, failure.found.case.shape))}"
         if case.chunks:
             lines[-1] += f", in calls of {', '.join(map(str, case.chunks))} steps"
+        if case.memory != "contiguous":
+            lines[-1] += f", with {case.memory} inputs"
+        if case.again:
+            lines[-1] += ", after a call with other inputs"
         if case.inputs["x"].size <= 12:
             lines += [f"  {name} = {_short(array)}" for name, array in failure.shrunk.trace.items()]
         lines += failure.diagnosis

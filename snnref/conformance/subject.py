@@ -2,154 +2,250 @@
 
 from __future__ import annotations
 
-import inspect
-import traceback
+import dataclasses
+import os
 from typing import Any, Callable, Iterable, Mapping
 
 import numpy as np
 
-from snnref.cases.case import PINNABLE, Array, Case, Setup, scalar_names
+from snnref.cases.case import Array, Case, Setup, steady_names, with_ties
 from snnref.conformance import registry
-from snnref.judge import Violation
-from snnref.spec import Neuron, Numerics, Unsupported, UsageError, preset
-from snnref.spec import vocabulary as names
-from snnref.spec.backend import Traits
+from snnref.conformance.calling import Call, Here
+from snnref.conformance.isolated import Isolated
+from snnref.models import Described, model_of, preset
+from snnref.spec import Neuron, Numerics, UsageError
+from snnref.spec import vocabulary as lif
+from snnref.spec.errors import Breach, unknown
 from snnref.spec.neuron import FIELDS
 from snnref.spec.presets import PAPER, PRESETS
+from snnref.spec.signature import Signature
+from snnref.tracing.model import Model
+from snnref.tracing.ties import arguments_of
 
-_CONTEXT = ("neuron", "numerics", "chunks")
+__all__ = ["Breach", "Subject", "split_settings"]
+
+#: What a backend may name beside the inputs. Adapters use the last two.
+_CONTEXT = ("neuron", "numerics", "chunks", "snnref_strict", "snnref_names")
 
 
-class Breach(Exception):
-    """The backend crashed, or returned something that cannot be judged as numbers."""
-
-    def __init__(self, detail: str, output: str = "") -> None:
-        super().__init__(detail)
-        self.violation = Violation("contract", output, detail=detail)
+@dataclasses.dataclass(frozen=True)
+class _Takes:
+    arguments: set[str]
+    required: set[str]
+    floats: set[str]
 
 
 class Subject:
-    def __init__(self, backend: str | Callable[..., Any]) -> None:
-        self.function = registry.load(backend) if isinstance(backend, str) else backend
+    """With a ``timeout`` in seconds, a backend that is given by name runs in its own process."""
+
+    def __init__(self, backend: str | Callable[..., Any], timeout: float | None = None) -> None:
         named = getattr(getattr(backend, "func", backend), "__name__", type(backend).__name__)
         self.name: str = backend if isinstance(backend, str) else named
-        try:
-            parameters = inspect.signature(self.function).parameters.values()
-        except (TypeError, ValueError):
-            raise UsageError(f"the backend {self.name} is not a Python function") from None
-        self.traits: Traits = getattr(self.function, "snnref_traits", Traits())
-        self.where = self.traits.where() if callable(self.traits.where) else self.traits.where
+        self.place: Here | Isolated
+        if timeout is None or os.name != "posix":
+            self.place = Here(backend, self.name)
+        else:  # our own backends have their own checks of memory
+            self.place = Isolated(self.name, timeout, guarded=self.name not in registry.DEFAULT)
+        self.traits = self.place.traits
+        self._known: dict[Signature | None, _Takes] = {}
+        own = self._takes(None)
+        self.arguments, self.required, self.floats = own.arguments, own.required, own.floats
+        self.where = self.place.where(None)
 
-        self.arguments: set[str] = set()
-        self.required: set[str] = set()
-        self.floats: set[str] = set()
-        for parameter in parameters:
-            name, required = parameter.name, parameter.default is parameter.empty
-            if parameter.kind is parameter.VAR_KEYWORD:
-                self.arguments.update(names.INPUTS)
-            elif parameter.kind is parameter.POSITIONAL_ONLY and required:
-                raise UsageError(f"{self.name} must take {name} by keyword")
-            elif name in (*names.INPUTS, *_CONTEXT):
-                self.arguments.add(name)
-                self.required.update([name] if required else [])
-                if parameter.annotation in (float, "float") and name in names.PARAMETERS:
-                    self.floats.add(name)
-            elif required and parameter.kind is not parameter.VAR_POSITIONAL:
-                raise names.unknown(f"argument of {self.name}", name, (*names.INPUTS, *_CONTEXT))
+    @property
+    def function(self) -> Callable[..., Any]:
+        assert isinstance(self.place, Here)
+        return self.place.function
 
-    def default_neurons(self) -> list[str | Neuron]:
+    def close(self) -> None:
+        self.place.close()
+
+    def _takes(self, names: Signature | None) -> _Takes:
+        if names not in self._known:
+            found = self.place.arguments(names)
+            arguments = {argument.name for argument in found}
+            if "**" in arguments:
+                arguments = {*arguments, *(names.known_inputs if names else lif.INPUTS)} - {"**"}
+            required, floats = ({a.name for a in found if a[k]} for k in (1, 2))
+            self._known[names] = _Takes(arguments, required, floats)
+        return self._known[names]
+
+    def default_neurons(self) -> list[Described]:
         """What to check when the caller names no neuron: the paper's that the arguments allow."""
         if self.traits.neuron is not None:
             return [self.traits.neuron]
         if "neuron" in self.arguments:
             fits = {"alpha", "recurrent"}.intersection(self.arguments)
             return [
-                n for n in PAPER if fits >= {"alpha", "recurrent"} & {*names.inputs_of(PRESETS[n])}
+                n for n in PAPER if fits >= {"alpha", "recurrent"} & {*lif.inputs_of(PRESETS[n])}
             ]
         if "recurrent" in self.required:
             raise UsageError(f"name the neuron: {self.name} could be self- or fully recurrent")
-        plain: list[str | Neuron] = [] if "alpha" in self.required else ["paper.lif"]
+        plain: list[Described] = [] if "alpha" in self.required else ["paper.lif"]
         return [*plain, "paper.cuba"] if "alpha" in self.arguments else plain
 
     def setup(
         self,
-        neuron: str | Neuron,
+        neuron: Described,
         numerics: str | Numerics,
         settings: Mapping[str, Any] | None = None,
         scalars: bool | Iterable[str] = False,
         neurons: int | None = None,
+        **accepts: Any,
     ) -> Setup:
-        """``settings`` change fields of the neuron and pin parameters."""
-        fields, pins = split_settings(settings or {})
-        record, declared = preset(neuron, **fields), Numerics.named(numerics)
-        declared = Numerics.named(self.traits.profiles.get(declared.name, declared))
-        used = names.inputs_of(record)
-        pins = {**{k: v for k, v in self.traits.pins.items() if k in used}, **pins}
-        single = self.floats | scalar_names(scalars) | scalar_names(self.traits.scalars)
-        carried = {"v0", "spikes0", *(["i0"] if record.current else [])}
-        if record.recurrence == "none" and (record.reset == "none" or _resets_at_once(record)):
-            carried.remove("spikes0")
-        chunked = "chunks" in self.arguments or carried <= self.arguments.difference(pins)
-        named = self.arguments.intersection(names.INPUTS)
-        size = self.traits.neurons if neurons is None else neurons
-        base = neuron if isinstance(neuron, str) else None
-        return Setup.of(record, declared, named, pins, single, size, chunked, base)
+        """``settings`` change conventions of the neuron and pin parameters."""
+        record, pins = configured(neuron, settings or {})
+        base = model_of(record)
+        unused = set(base.signature.spare)
+        pins = {**{k: v for k, v in self.traits.pins.items() if k not in unused}, **pins}
+        # An adapter, or a function that takes any argument, takes a tie's own parameters too.
+        offered = {name for pin in pins.values() if callable(pin) for name in arguments_of(pin)}
+        open_ended = any(a.name in ("**", "snnref_names") for a in self.place.arguments(None))
+        names = with_ties(base, pins, self.arguments | (offered if open_ended else set()))[
+            0
+        ].signature
+        takes = self._takes(names)
+        for name in sorted(takes.required.difference(names.known_inputs, _CONTEXT)):
+            raise unknown(f"argument of {self.name}", name, (*names.inputs, *_CONTEXT[:3]))
+
+        single = takes.floats.intersection(steady_names(names))
+        for more in (scalars, self.traits.scalars):
+            single.update(
+                steady_names(names)
+                if more is True
+                else [more]
+                if isinstance(more, str)
+                else more or ()
+            )
+        accepted = self.traits.accepts.updated(neurons=neurons, **accepts)
+        given = takes.arguments.difference(pins)
+        splits = _carried(record, names) <= given and accepted.steps is None
+        named = takes.arguments.intersection(names.known_inputs)
+        preset_name = neuron if isinstance(neuron, str) and neuron in PRESETS else None
+        chunked = "chunks" in takes.arguments or splits
+        setup = Setup.of(
+            record,
+            self._declared(numerics),
+            named,
+            pins,
+            single,
+            None,
+            chunked,
+            preset_name,
+            accepted,
+        )
+        self._known[setup.names] = takes
+        return setup
+
+    def _declared(self, numerics: str | Numerics) -> Numerics:
+        """The backend's own profile of a format, with any freedom in time or state that was asked."""
+        asked = Numerics.named(numerics)
+        plain = dataclasses.replace(asked, state="", recompute=False, time="sequential")
+        if asked.name in self.traits.profiles or plain.name not in self.traits.profiles:
+            return Numerics.named(self.traits.profiles.get(asked.name, asked))
+        own = Numerics.named(self.traits.profiles[plain.name])
+        return dataclasses.replace(
+            own, state=asked.state, recompute=asked.recompute, time=asked.time
+        )
 
     def call(self, setup: Setup, case: Case) -> dict[str, Array]:
-        """Run once, on copies of the inputs. Raises ``Unsupported`` or ``Breach``."""
-        context = (setup.neuron, setup.numerics, case.chunks or case.shape[:1])
-        arguments: dict[str, Any] = {k: v for k, v in zip(_CONTEXT, context) if k in self.arguments}
-        for name in self.arguments.intersection(names.INPUTS):
+        """Run a case, on copies of its inputs. Raises ``Unsupported`` or ``Breach``."""
+        names, accepts, takes = setup.names, setup.accepts, self._takes(setup.names)
+        context = (
+            setup.neuron,
+            setup.numerics,
+            case.chunks or case.shape[:1],
+            accepts.strict,
+            names,
+        )
+        values: dict[str, Any] = {k: v for k, v in zip(_CONTEXT, context) if k in takes.arguments}
+        arrays = {}
+        for name in (name for name in names.known_inputs if name in takes.arguments):
+            dtype = names.format_of(name, setup.numerics).dtype
             if name in case.inputs:
-                arguments[name] = np.array(case.inputs[name], setup.numerics.dtype, order="C")
-            elif name in self.required:
-                shape = (
-                    () if name in setup.scalars else names.shape_of(name, setup.neuron, case.shape)
-                )
-                arguments[name] = np.full(shape, names.neutral(name), setup.numerics.dtype)
-            if name in self.floats and name in arguments and not arguments[name].ndim:
-                arguments[name] = float(arguments[name])
-        try:
-            with np.errstate(all="ignore"):
-                returned = self.function(**arguments)
-        except (Unsupported, UsageError):
-            raise
-        except (Exception, SystemExit) as error:
-            frames = traceback.extract_tb(error.__traceback__)[1:]
-            place = f" (at {frames[-1].filename}:{frames[-1].lineno})" if frames else ""
-            raise Breach(f"the backend raised {type(error).__name__}: {error}{place}") from error
-        return self._outputs(setup, returned)
-
-    def _outputs(self, setup: Setup, returned: Any) -> dict[str, Array]:
-        if not isinstance(returned, Mapping):
-            raise UsageError(
-                f"{self.name} must return a dict such as {{'spikes': ..., 'v': ...}}, "
-                f"not {type(returned).__name__}"
-            )
-        outputs = {}
-        for name, value in returned.items():
-            if name not in names.OUTPUTS:
-                raise names.unknown(f"output of {self.name}", name, names.OUTPUTS)
-            if value is None or name[len("grad_") :] in setup.tied:
+                array = np.asarray(case.inputs[name], dtype)
+            elif name in takes.required:
+                shape = () if name in setup.scalars else names.shape_of(name, case.shape)
+                array = np.full(shape, names.neutral(name), dtype)
+            else:
                 continue
-            array = outputs[name] = names.real_array(name, value).copy()
-            # Spikes are whole numbers in any type, and a sum may stay in its accumulator.
-            summed = name[len("grad_") :] in names.PARAMETERS and array.dtype.kind == "f"
-            wide = summed and array.dtype.itemsize > setup.numerics.dtype.itemsize
-            if name != "spikes" and not wide and array.dtype.name != setup.numerics.dtype.name:
-                detail = f"has dtype {array.dtype.name}, but {setup.numerics.storage} was declared"
-                raise Breach(f"{detail} ({setup.numerics.dtype.name})", name)
+            if name in takes.floats and not array.ndim:
+                values[name] = float(array)
+            else:
+                arrays[name] = to_layout(setup, name, array)
+        earlier = None
+        if case.again:  # the same values in another order, so that they stay within their ranges
+            moving = (*names.drives, *names.cotangents)
+            earlier = {k: np.flip(v) if k in moving else v for k, v in arrays.items()}
+        returned = self.place.invoke(Call(arrays, values, case.memory, accepts.strict, earlier))
+        return self._outputs(setup, case, returned)
+
+    def _outputs(self, setup: Setup, case: Case, returned: Mapping[str, Array]) -> dict[str, Array]:
+        names, outputs = setup.names, {}
+        for name, array in returned.items():
+            if name not in names.known_outputs:
+                raise unknown(f"output of {self.name}", name, names.outputs)
+            form = names.format_of(name, setup.numerics)
+            # Whole numbers may have any type, and a sum may stay in its accumulator.
+            summed = names.axes(name) in ("N", "NN") and array.dtype.kind == "f"
+            wide = summed and array.dtype.itemsize > form.dtype.itemsize
+            if not names.is_whole(name) and not wide and array.dtype.name != form.dtype.name:
+                detail = f"has dtype {array.dtype.name}, but {form.name} was declared ({form.dtype.name})"
+                if array.dtype.name == "float32" and name in names.states and form.name != "fp64":
+                    detail += f"; for a wider state, declare {setup.numerics.storage},state=fp32"
+                raise Breach(detail, name)
+            outputs[name] = from_layout(setup, name, array, case.shape)
         return outputs
 
 
-def split_settings(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The changes to the neuron's fields, and the pinned parameters."""
-    for name in settings:
-        if name not in FIELDS and name not in PINNABLE:
-            raise names.unknown("neuron field or parameter", name, (*FIELDS, *PINNABLE))
-    fields = {name: value for name, value in settings.items() if name in FIELDS}
-    return fields, {name: value for name, value in settings.items() if name not in FIELDS}
+def to_layout(setup: Setup, name: str, array: Array) -> Array:
+    axes = setup.names.axes(name)
+    return array.transpose(setup.accepts.order(axes)) if array.ndim == len(axes) else array
 
 
-def _resets_at_once(neuron: Neuron) -> bool:
-    return neuron.report == "post" and neuron.reset_at == "before_decay"
+def from_layout(setup: Setup, name: str, array: Array, shape: tuple[int, ...]) -> Array:
+    axes = setup.names.axes(name)
+    order = setup.accepts.order(axes)
+    if order == sorted(order) or array.size == 1 and array.ndim < 2:
+        return array
+    wanted = [setup.names.shape_of(name, shape)[axis] for axis in order]
+    if list(array.shape) != wanted:
+        layout = setup.accepts.layout
+        raise Breach(f"has shape {list(array.shape)}, not {wanted} as layout {layout} needs", name)
+    return array.transpose(np.argsort(order))
+
+
+def configured(neuron: Described, settings: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The neuron with the conventions that ``settings`` change, and the parameters that they pin."""
+    record = registry.neuron(neuron) if isinstance(neuron, str) else preset(neuron)
+    fields, pins = split_settings(settings, record)
+    return preset(record, **fields), pins
+
+
+def split_settings(
+    settings: Mapping[str, Any], neuron: Neuron | Model | None = None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The changes to the neuron's conventions, and the pinned parameters."""
+    fields, pinnable = FIELDS, (*lif.PARAMETERS, *lif.STATE)
+    if isinstance(neuron, Model):
+        fields, pinnable = (
+            tuple(neuron.choices),
+            (*neuron.signature.parameters, *neuron.signature.starts),
+        )
+    pins = {name: value for name, value in settings.items() if name not in fields}
+    own = [name for pin in pins.values() if callable(pin) for name in arguments_of(pin)]
+    for name, value in pins.items():
+        if name not in (*pinnable, *own):
+            raise unknown("neuron field or parameter", name, (*fields, *pinnable))
+        if isinstance(value, str):
+            raise UsageError(f"{name} takes a finite number such as 0.9, not {value!r}")
+    return {name: value for name, value in settings.items() if name in fields}, pins
+
+
+def _carried(neuron: Neuron | Model, names: Signature) -> set[str]:
+    """The starting states that a kernel must take to continue a run."""
+    if isinstance(neuron, Neuron) and neuron.recurrence == "none":
+        at_once = neuron.report == "post" and neuron.reset_at == "before_decay"
+        if neuron.reset == "none" or at_once:
+            return set(names.starts) - {"spikes0"}
+    return set(names.starts)

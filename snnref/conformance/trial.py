@@ -10,17 +10,16 @@ from snnref.cases.case import Array, Case, Setup
 from snnref.cases.shrink import cut
 from snnref.conformance.subject import Breach, Subject
 from snnref.judge import Judgement, Violation, judge_trace
-from snnref.spec import vocabulary as names
-
-#: Each starting state, the output that it continues, and that output's cotangent.
-_CARRIED = (("v0", "v", "d_v"), ("i0", "i", "d_i"), ("spikes0", "spikes", "d_spikes"))
 
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
+    """``retries`` limits the runs that shrinking may cost, if this one was costly."""
+
     case: Case
     outputs: dict[str, Array]
     judgement: Judgement
+    retries: int | None = None
 
     @property
     def violation(self) -> Violation | None:
@@ -32,9 +31,15 @@ class Trial:
 
 
 def judged(setup: Setup, case: Case, outputs: dict[str, Array]) -> Trial:
-    trace = {**case.inputs, **outputs}
-    verdict = judge_trace(setup.neuron, trace, setup.numerics, bias_test=case.bias_test)
+    unjudged = {f"grad_{name}" for name in setup.untraced}
+    trace = {**case.inputs, **{k: v for k, v in outputs.items() if k not in unjudged}}
+    verdict = judge_trace(setup.model, trace, setup.numerics, bias_test=case.bias_test)
     return Trial(case, outputs, verdict)
+
+
+def breached(case: Case, breach: Breach) -> Trial:
+    violation = Violation("contract", breach.output, detail=str(breach))
+    return Trial(case, {}, Judgement((violation,)), breach.retries)
 
 
 def run_case(subject: Subject, setup: Setup, case: Case) -> Trial:
@@ -44,7 +49,13 @@ def run_case(subject: Subject, setup: Setup, case: Case) -> Trial:
     try:
         return judged(setup, case, subject.call(setup, case))
     except Breach as breach:
-        return Trial(case, {}, Judgement((breach.violation,)))
+        return breached(case, breach)
+
+
+def _is_within(state: Array, ends: tuple[float, float]) -> bool:
+    """Whether a run can continue from it. A value at the format's end may have saturated."""
+    values = state.astype(np.float64)
+    return bool(np.all((ends[0] <= values) & (values <= ends[1]) & (abs(values) < 65504)))
 
 
 def _run_in_chunks(subject: Subject, setup: Setup, case: Case) -> Trial:
@@ -53,32 +64,39 @@ def _run_in_chunks(subject: Subject, setup: Setup, case: Case) -> Trial:
     Each call is judged, and so is the joined trace, which on an exact case must equal the whole
     run to the bit.
     """
-    edges = np.cumsum([0, *case.chunks])
+    edges, names = np.cumsum([0, *case.chunks]), setup.names
+    carried_over = [(f"{name}0", name, f"d_{name}") for name in names.states]
+
+    def run_piece(inputs: dict[str, Array]) -> Trial:
+        return run_case(subject, setup, Case(case.name, inputs, memory=case.memory))
+
     pieces: list[Trial] = []
     for first, end in zip(edges, edges[1:]):
-        inputs = cut(dict(case.inputs), 0, slice(first, end))
-        for state, output, _ in _CARRIED if pieces else ():
+        inputs = cut(dict(case.inputs), 0, slice(first, end), names.matrices)
+        for state, output, _ in carried_over if pieces else ():
             if setup.varies(state):
                 last = pieces[-1].outputs.get(output)
-                if last is None or not np.isfinite(last[-1]).all():  # nothing to continue from
+                if last is None or not _is_within(last[-1], setup.range_of(state)):
                     return run_case(subject, setup, dataclasses.replace(case, chunks=()))
-                inputs[state] = setup.store(last[-1].astype(np.float64))
-        pieces.append(run_case(subject, setup, Case(case.name, inputs)))
+                inputs[state] = setup.store(last[-1].astype(np.float64), state)
+        pieces.append(run_piece(inputs))
         if pieces[-1].violation:
             return pieces[-1]
 
     later = pieces[-1]
     for piece in reversed(pieces[:-1]):
         inputs = dict(piece.case.inputs)
-        for state, _, cotangent in _CARRIED:
+        for state, _, cotangent in carried_over:
             if setup.varies(cotangent) and f"grad_{state}" in later.outputs:
                 carried = inputs[cotangent].astype(np.float64)
                 carried[-1] += np.nan_to_num(later.outputs[f"grad_{state}"].astype(np.float64))
-                inputs[cotangent] = setup.store(carried)
+                inputs[cotangent] = setup.store(
+                    np.clip(carried, *setup.range_of(cotangent)), cotangent
+                )
         if any(inputs[name] is not piece.case.inputs[name] for name in inputs):
-            later = run_case(subject, setup, Case(case.name, inputs))
+            later = run_piece(inputs)
             if later.violation:
                 return later
-    returned = [name for name in names.TRACES if all(name in piece.outputs for piece in pieces)]
+    returned = [name for name in names.traces if all(name in piece.outputs for piece in pieces)]
     joined = {name: np.concatenate([piece.outputs[name] for piece in pieces]) for name in returned}
     return judged(setup, case, joined)

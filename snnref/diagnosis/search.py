@@ -37,11 +37,16 @@ class Diagnosis:
     partial: bool = False
 
 
-def diagnose(traces: Sequence[Trace], numerics: Numerics, base: Neuron) -> Diagnosis:
-    """``base`` is what was expected; it settles the fields that have no effect."""
+def diagnose(
+    traces: Sequence[Trace], numerics: Numerics, base: Neuron, loosen: bool = True
+) -> Diagnosis:
+    """``base`` is what was expected; it settles the fields that have no effect.
+
+    Another ``leak`` only widens the bounds, so it is tried only with ``loosen``.
+    """
     has_gradients = any(name in names.GRADIENTS for trace in traces for name in trace)
     partial = any(trace["x"].size > CONFIRMED for trace in traces)
-    search = _Search([_corner(trace, CONFIRMED) for trace in traces], numerics, base)
+    search = _Search([_corner(trace, CONFIRMED) for trace in traces], numerics, base, loosen)
     fits, constant = search.forward(), ""
     if not fits:
         fits, constant, search = search.with_another_constant()
@@ -52,7 +57,10 @@ def diagnose(traces: Sequence[Trace], numerics: Numerics, base: Neuron) -> Diagn
 
 
 class _Search:
-    def __init__(self, traces: list[Trace], numerics: Numerics, base: Neuron) -> None:
+    def __init__(
+        self, traces: list[Trace], numerics: Numerics, base: Neuron, loosen: bool = False
+    ) -> None:
+        self.loosen = loosen
         self.traces, self.numerics, self.base = traces, numerics, base
         small = [_corner(trace, SCREENED) for trace in traces]
         self.small = small
@@ -81,7 +89,7 @@ class _Search:
 
     def forward(self) -> list[Neuron]:
         fields = ("current", "recurrence", "reset", "reset_at", "report", "count", "tie")
-        for leak in dict.fromkeys([self.base.leak, *CHOICES["leak"]]):
+        for leak in dict.fromkeys([self.base.leak, *(CHOICES["leak"] if self.loosen else ())]):
             found = [n for n in self.conventions(*fields, leak=leak) if self.fits(n, False)]
             if found:
                 return found
@@ -105,7 +113,10 @@ class _Search:
             for change in ideas:
                 if self._explains(neuron, change.apply(trace)):
                     search = _Search(
-                        [change.apply(t) for t in self.traces], self.numerics, self.base
+                        [change.apply(t) for t in self.traces],
+                        self.numerics,
+                        self.base,
+                        self.loosen,
                     )
                     fits = search.forward()
                     if fits:

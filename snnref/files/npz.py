@@ -35,18 +35,20 @@ _DAMAGE = (
 )
 
 
-def write_npz(path: Path, arrays: Mapping[str, np.ndarray], meta: Mapping[str, Any]) -> None:
+def write_npz(
+    path: Path, arrays: Mapping[str, np.ndarray], meta: Mapping[str, Any], version: int = VERSION
+) -> None:
     """npy has no bfloat16, so such arrays are stored as float32."""
     plain: dict[str, Any] = {
         name: array.astype(np.float32) if array.dtype.name == "bfloat16" else array
         for name, array in arrays.items()
     }
-    plain[META] = np.array(json.dumps({"version": VERSION, **meta}))
+    plain[META] = np.array(json.dumps({"version": version, **meta}))
     with atomic_write(path) as stream:
         np.savez(stream, **plain)
 
 
-def read_npz(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+def read_npz(path: Path, newest: int = VERSION) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """The arrays, and the description that snnref stored beside them, if any."""
     try:
         with zipfile.ZipFile(path) as archive:
@@ -67,7 +69,7 @@ def read_npz(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
                     stream.seek(0)
                     arrays[name] = np.lib.format.read_array(stream, allow_pickle=False)
         meta = json.loads(str(arrays.pop(META))) if META in arrays else {"version": VERSION}
-        check_version(meta, VERSION)
+        check_version(meta, newest)
     except zipfile.BadZipFile as error:
         raise UsageError(f"cannot read {path}: it is damaged, or no npz file ({error})") from None
     except _DAMAGE as error:
@@ -75,9 +77,10 @@ def read_npz(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     return arrays, meta
 
 
-def check_version(meta: Any, known: int) -> None:
+def check_version(meta: Any, newest: int) -> None:
     version = meta.get("version") if isinstance(meta, dict) else None
-    if version != known:
+    if version not in range(1, newest + 1):
+        known = " and ".join(str(number + 1) for number in range(newest))
         raise ValueError(f"its format version is {version!r}, and this snnref reads {known}")
 
 

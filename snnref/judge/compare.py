@@ -87,7 +87,7 @@ class Scorer:
         fewest, most, known, decided = allowed.c - r, allowed.c + r, r < math.inf, r == 0
         legal = (z >= fewest) & (z <= most) & (z == np.rint(z))
         self._blame("spikes", at, known & ~legal, z, fewest, most)
-        self._mark("spikes", at, decided & (z > 0))
+        self._mark("spikes", at, decided & (z > 0) & (decided.mean((1, 2), keepdims=True) >= 0.5))
         count = int(np.count_nonzero(decided))
         if ties is not None:
             coverage.exact += count

@@ -58,7 +58,7 @@ class Cells:
     def step(self, last: Values, drives: Values) -> Values:
         found = self.forward({**self.parameters, **last, **drives})
         shape = self.zero.shape
-        return {k: v if v.shape == shape else v + self.zero for k, v in found.items()}
+        return {k: v if np.shape(v) == shape else v + self.zero for k, v in found.items()}
 
     def step_adjoint(self, last: Values, drives: Values, later: Values, d: Values) -> Values:
         """The gradient at each leaf, given the next step's and this step's cotangents."""

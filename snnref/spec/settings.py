@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Iterable
+import re
+from typing import Any, Callable, Iterable
 
 from snnref.spec.errors import UsageError
 from snnref.spec.neuron import CHOICES, FIELDS
-from snnref.spec.vocabulary import PARAMETERS, STATE, unknown
+from snnref.spec.vocabulary import PARAMETERS, STATE
 
 
 def parse_settings(texts: Iterable[str]) -> dict[str, Any]:
@@ -28,6 +29,45 @@ def parse_settings(texts: Iterable[str]) -> dict[str, Any]:
                 settings[name] = math.nan
             if not math.isfinite(settings[name]):
                 raise UsageError(f"{name} takes a finite number such as 0.9, not {value!r}")
-        else:
-            raise unknown("neuron field or parameter", name, (*FIELDS, *PARAMETERS, *STATE))
+        else:  # a model's own: whether it has such a name is known only with the model
+            settings[name] = _literal(name, value)
     return settings
+
+
+def _literal(name: str, text: str) -> Any:
+    words = {"true": True, "false": False, "none": None}
+    try:
+        number = float(text)
+    except ValueError:
+        return words.get(text.lower(), text)
+    if not math.isfinite(number):
+        raise UsageError(f"{name} takes a finite number such as 0.9, not {text!r}")
+    return number
+
+
+def parse_accepts(option: Callable[[str], Any]) -> dict[str, Any]:
+    """What a kernel accepts, from the options that the command line and the suite share."""
+    found = {name: option(name) for name in ("steps", "batch", "neurons", "layout", "strict")}
+    found["require"] = _items(option("require")) or None
+    found["multiple_of"], found["ranges"] = {}, {}
+    for text in _items(option("multiple_of")):
+        axis, _, number = (part.strip() for part in text.partition("="))
+        if not number.isdecimal():
+            raise UsageError(f"a multiple is AXIS=NUMBER, as in neurons=8, not {text!r}")
+        found["multiple_of"][axis] = int(number)
+    for text in (
+        part for whole in option("ranges") or () for part in re.split(r"[,;](?=[^,;]*=)", whole)
+    ):
+        name, _, ends = (part.strip() for part in text.partition("="))
+        try:
+            low, high = map(float, re.split(r"[:,]|\.\.", ends.strip("()[]")))
+        except ValueError:
+            raise UsageError(
+                f"a range is NAME=LOW:HIGH, as in threshold=-60:-40, not {text!r}"
+            ) from None
+        found["ranges"][name] = (low, high)
+    return found
+
+
+def _items(texts: Iterable[str] | None) -> list[str]:
+    return [item.strip() for text in texts or () for item in text.split(",") if item.strip()]

@@ -10,6 +10,7 @@ from snnref.spec.errors import UsageError
 from snnref.spec.signature import Signature
 from snnref.tracing.graph import ARITY, Node, constant, leaf, node, ordered
 from snnref.tracing.model import Model
+from snnref.tracing.ties import Formula
 from snnref.tracing.trace import MOST_NODES, checked, checked_ranges
 
 _SETTINGS = {
@@ -43,6 +44,17 @@ def graph_from_json(record: Mapping[str, Any]) -> dict[str, Node]:
         else:
             raise UsageError(f"node {position} is no operation that this snnref knows: {op!r}")
     return {name: nodes[position] for name, position in record["outputs"].items()}
+
+
+def formula_to_json(formula: Formula) -> dict[str, Any]:
+    return {"arguments": formula.arguments, **graph_to_json({"value": formula.expression})}
+
+
+def formula_from_json(record: Mapping[str, Any]) -> Formula:
+    found = Formula(graph_from_json(record)["value"], list(record["arguments"]))
+    if not found.expression.leaves <= set(found.arguments):
+        raise UsageError("an expression uses a name that is not among its arguments")
+    return found
 
 
 def to_json(model: Model) -> dict[str, Any]:

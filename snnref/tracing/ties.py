@@ -52,17 +52,21 @@ class Formula:
         return repr(self.expression)
 
 
-def tied(base: Model, name: str, expression: Node) -> Model:
+def formula_of(function: Callable[..., Any]) -> Formula:
+    return Formula(expression_of(function), arguments_of(function))
+
+
+def tied(base: Model, name: str, expression: Node, replace: bool) -> Model:
     """The model in which the gradient at parameter ``name`` flows on into the expression.
 
-    If the expression brings new parameters, they take the place of ``name``. Otherwise ``name``
-    stays an input, whose value the case holds.
+    With ``replace``, the expression's own parameters take the place of ``name``. Otherwise
+    ``name`` stays an input, whose value the case holds.
     """
     names = base.signature
     spare = {leaf(k): constant(names.neutral(k)) for k in names.spare}
     expression = replacing(spare)(expression)
     new = tuple(sorted(expression.leaves.difference(names.parameters)))
-    if new:
+    if replace:
         kept = tuple(k for k in names.parameters if k != name)
         names = dataclasses.replace(names, parameters=(*kept, *new))
     else:
