@@ -15,7 +15,7 @@ from snnref.judge.arithmetic import Array, Ball, Rounded, Total
 from snnref.oracle import network_parts as oracle
 from snnref.spec import Numerics
 from snnref.spec.network import MaxPool, Network
-from snnref.spec.trainer import AdamW
+from snnref.spec.training import AdamW
 
 
 def master_arithmetic(numerics: Numerics) -> Rounded:

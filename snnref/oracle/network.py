@@ -11,7 +11,7 @@ from snnref.oracle.layer import simulate
 from snnref.oracle.network_parts import Array, adamw
 from snnref.spec import UsageError
 from snnref.spec.network import Conv, Dense, Layer, MaxPool, Network, Spiking
-from snnref.spec.trainer import Arrays, checked_batch, checked_labels
+from snnref.spec.training import Arrays, checked_batch, checked_labels
 from snnref.spec.vocabulary import real_array
 
 __all__ = ["Simulated", "adamw", "simulate_network"]

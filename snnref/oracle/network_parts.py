@@ -11,7 +11,7 @@ from typing import Any, Iterator
 import numpy as np
 
 from snnref.spec.network import Conv, Dense, MaxPool, Network
-from snnref.spec.trainer import AdamW
+from snnref.spec.training import AdamW
 
 Array = np.ndarray
 

@@ -12,7 +12,7 @@ import numpy as np
 from snnref.spec import Neuron, Numerics
 from snnref.spec.network import Dense, Network, Spiking
 from snnref.spec.sparse import Sparsity
-from snnref.spec.trainer import Arrays
+from snnref.spec.training import Arrays
 from snnref.spec.vocabulary import unknown
 
 

@@ -19,7 +19,7 @@ from snnref.sparse.properties import PROPERTIES, differences, property_case
 from snnref.spec import Neuron, Numerics, Unsupported, UsageError, preset
 from snnref.spec.network import whole
 from snnref.spec.sparse import input_lists
-from snnref.spec.trainer import Arrays
+from snnref.spec.training import Arrays
 from snnref.spec.vocabulary import unknown
 
 ARGUMENTS = (*SparseCase._fields, "numerics")

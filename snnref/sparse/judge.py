@@ -28,7 +28,7 @@ from snnref.spec.sparse import (
     sparse_layers,
 )
 from snnref.spec.sparse_lists import LIST_FIELDS, SpikeLists
-from snnref.spec.trainer import Arrays
+from snnref.spec.training import Arrays
 
 _BACKWARD = ("d_spikes", "grad_x", "grad_weight", "grad_bias", "grad_recurrent")
 #: The name under which a scorer knows the axes of an array of each rank.

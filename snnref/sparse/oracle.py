@@ -19,7 +19,7 @@ from snnref.spec.sparse import (
     sparse_layers,
 )
 from snnref.spec.sparse_lists import LIST_FIELDS, SpikeLists
-from snnref.spec.trainer import Arrays
+from snnref.spec.training import Arrays
 
 
 def delayed(sequence: np.ndarray, steps: int) -> np.ndarray:

@@ -22,7 +22,7 @@ from snnref.sparse.cases import Recipe, SparseCase, generator_for, make_case
 from snnref.sparse.oracle import delayed
 from snnref.spec import Neuron, Numerics, Unsupported
 from snnref.spec.sparse import Sparsity
-from snnref.spec.trainer import Arrays
+from snnref.spec.training import Arrays
 
 FORWARD, MASKED, PLAIN = PROPERTIES = (
     "equals dense forward",

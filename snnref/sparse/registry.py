@@ -9,7 +9,7 @@ from snnref.spec import Numerics
 from snnref.spec.network import Network
 from snnref.spec.sparse import Sparsity
 from snnref.spec.sparse_trainer import SparseTrainer
-from snnref.spec.trainer import AdamW
+from snnref.spec.training import AdamW
 
 GROUP = "snnref.sparse_trainers"
 

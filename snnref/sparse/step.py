@@ -16,7 +16,7 @@ from snnref.sparse.judge import replay
 from snnref.spec import UsageError
 from snnref.spec.sparse import input_lists
 from snnref.spec.sparse_trainer import SparseTrainer
-from snnref.spec.trainer import checked_labels
+from snnref.spec.training import checked_labels
 
 
 def judge_sparse_step(trainer: SparseTrainer, x: Any, labels: Any) -> Judgement:

@@ -13,7 +13,7 @@ from snnref.spec.errors import UsageError
 from snnref.spec.network import Dense, Network, Spiking, finite, whole
 from snnref.spec.neuron import Neuron
 from snnref.spec.sparse_lists import MOST_NEURONS, SpikeLists, fold, list_keys
-from snnref.spec.trainer import checked_batch
+from snnref.spec.training import checked_batch
 from snnref.spec.vocabulary import real_array, unknown
 
 __all__ = ["SparseLayer", "Sparsity", "sparse_layers"]
