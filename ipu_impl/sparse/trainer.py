@@ -19,8 +19,7 @@ from snnref.spec import Numerics, UsageError
 from snnref.spec.network import Network, whole
 from snnref.spec.sparse import Sparsity
 from snnref.spec.sparse_lists import SpikeLists
-from snnref.spec.sparse_trainer import Forward, SparseTrainer
-from snnref.spec.trainer import SLOTS, AdamW, Arrays
+from snnref.trainer import SLOTS, AdamW, Arrays, Forward, SparseTrainer
 
 _INFERENCE_BATCH = 48  # until a training step asks for more
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ipu_impl.training.stage import Array
 from snnref.spec.network import Network
-from snnref.spec.trainer import AdamW
+from snnref.trainer import AdamW
 
 _CHUNK = 1 << 15  # five arrays of this many floats stay in the cache through all the passes
 

@@ -15,7 +15,7 @@ from ipu_impl.layer import Layer
 from ipu_impl.training.stage import Array, Stage, channels_first, channels_last, stored
 from snnref.spec import Numerics, UsageError
 from snnref.spec.network import Spiking
-from snnref.spec.trainer import Arrays
+from snnref.trainer import Arrays
 
 _FORWARD, _BACKWARD = range(2)
 _ENGINES = 3  # for whole batches, and the last ones of training and of testing

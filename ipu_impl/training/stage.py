@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from snnref.spec import Numerics
-from snnref.spec.trainer import Arrays
+from snnref.trainer import Arrays
 
 Array = np.ndarray
 

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from ipu_impl.training.stage import Array, Stage, channels_first, channels_last, stored
 from snnref.spec import Numerics
 from snnref.spec.network import Conv, MaxPool
-from snnref.spec.trainer import Arrays
+from snnref.trainer import Arrays
 
 #: Images are taken a few at a time, so that about this many floats stay in the cache.
 _CHUNK = 1 << 17

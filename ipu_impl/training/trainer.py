@@ -13,7 +13,7 @@ from ipu_impl.training.stage import Array, Stage, at_limit, stored
 from ipu_impl.training.synapses import ConvStage, DenseStage, PoolStage
 from snnref.spec import Numerics
 from snnref.spec.network import Conv, Dense, Layer, MaxPool, Network
-from snnref.spec.trainer import SLOTS, AdamW, Arrays, Step, Trainer
+from snnref.trainer import SLOTS, AdamW, Arrays, Step, Trainer
 
 
 class CodeletTrainer(Trainer):

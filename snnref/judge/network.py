@@ -15,9 +15,9 @@ from snnref.judge.verdict import Judgement
 from snnref.oracle import network_parts as oracle
 from snnref.spec import UsageError
 from snnref.spec.network import MaxPool, Network, Spiking
-from snnref.spec.sparse_trainer import SparseTrainer
-from snnref.spec.trainer import SLOTS, Arrays, Record, Step, Trainer, checked_batch, checked_labels
+from snnref.spec.training import checked_batch, checked_labels
 from snnref.spec.vocabulary import TRACES
+from snnref.trainer import SLOTS, Arrays, Record, SparseTrainer, Step, Trainer
 
 __all__ = ["judge_step"]
 

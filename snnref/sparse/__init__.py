@@ -1,12 +1,12 @@
 """Networks that pass lists of spikes: their oracle, their judge, and the way to their trainers."""
 
-from snnref.sparse.check import SparseCheckFailed, check_sparse
-from snnref.sparse.judge import judge_sparse
-from snnref.sparse.oracle import simulate_sparse
-from snnref.sparse.registry import sparse_trainer
-from snnref.sparse.step import judge_sparse_step
+from snnref.conformance.sparse import SparseCheckFailed, check_sparse
+from snnref.judge.network_sparse import judge_sparse
+from snnref.judge.network_step import judge_sparse_step
+from snnref.oracle.sparse import simulate_sparse
 from snnref.spec.sparse import Sparsity
 from snnref.spec.sparse_lists import SpikeLists, SpikeOverflow
+from snnref.trainer.registry import sparse_trainer
 
 __all__ = [
     "SparseCheckFailed",

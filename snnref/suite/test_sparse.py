@@ -9,14 +9,15 @@ from typing import Any, Iterator
 import numpy as np
 import pytest
 
+from snnref.cases.sparse import SparseCase, named_case
+from snnref.cases.sparse_properties import differences
+from snnref.conformance.sparse import NAMES, SparseSubject, check_sparse, run_trainer
 from snnref.judge import Judgement
-from snnref.sparse import check_sparse, judge_sparse_step, registry
-from snnref.sparse.cases import SparseCase, named_case
-from snnref.sparse.check import NAMES, SparseSubject, run_trainer
-from snnref.sparse.properties import differences
+from snnref.judge.network_step import judge_sparse_step
 from snnref.spec import Unavailable, Unsupported
 from snnref.spec.network import LOSSES, Loss
 from snnref.suite.session import Target
+from snnref.trainer import registry
 
 _DENSE_CASES_FOR_ONE = 20  # a sparse case is a whole network
 

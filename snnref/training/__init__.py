@@ -1,7 +1,7 @@
 """Training a network on a data set with any backend. docs/training.md is the manual."""
 
 from snnref.spec.network import Conv, Dense, Loss, MaxPool, Network, Spiking, csnn, dsnn, named
-from snnref.spec.trainer import AdamW, Record, Step, Trainer, initial_parameters
+from snnref.trainer import AdamW, Record, Step, Trainer, initial_parameters
 from snnref.training.loop import train
 from snnref.training.recipe import Recipe
 

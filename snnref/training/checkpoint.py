@@ -11,7 +11,7 @@ import numpy as np
 
 from snnref.files.npz import read_npz, write_npz
 from snnref.spec import UsageError
-from snnref.spec.trainer import Trainer
+from snnref.trainer import Trainer
 from snnref.training.history import History, tallies
 
 VERSION = 1

@@ -6,8 +6,7 @@ import dataclasses
 from typing import Any
 
 from snnref.spec.sparse_lists import Overflow
-from snnref.spec.sparse_trainer import SparseTrainer
-from snnref.spec.trainer import Trainer
+from snnref.trainer import SparseTrainer, Trainer
 
 
 def tallies(trainer: Trainer) -> dict[str, Overflow]:

@@ -15,8 +15,9 @@ import numpy as np
 from tqdm import tqdm
 
 from snnref.data.dataset import Dataset
-from snnref.spec import Unsupported, UsageError, interrupts
+from snnref.spec import Unsupported, UsageError
 from snnref.spec.network import finite, whole
+from snnref.trainer import interrupts
 from snnref.training import checkpoint as checkpoints
 from snnref.training.history import History, tallies
 from snnref.training.recipe import Recipe

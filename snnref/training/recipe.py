@@ -14,7 +14,8 @@ from snnref.conformance import registry
 from snnref.spec import Numerics, Unsupported, UsageError
 from snnref.spec.network import Network, whole
 from snnref.spec.sparse import Sparsity
-from snnref.spec.trainer import AdamW, Trainer, initial_parameters
+from snnref.trainer import AdamW, Trainer, initial_parameters
+from snnref.trainer.registry import sparse_trainer
 
 GROUP = "snnref.trainers"
 _ARGUMENTS = ("network", "parameters", "optimizer", "numerics")
@@ -79,8 +80,6 @@ class Recipe:
         arguments = (self.network, start, self.optimizer, self.numerics)
         try:
             if self.sparsity:
-                from snnref.sparse import sparse_trainer  # dense runs need not load it
-
                 placement: dict[str, Any] = {"ipus": self.ipus}
                 if self.neurons_per_tile is not None:
                     placement["neurons_per_tile"] = self.neurons_per_tile

@@ -12,9 +12,10 @@ import numpy as np
 
 import ipu_codelets
 from ipu_impl.sparse import SparseIpuTrainer
-from snnref.sparse import SpikeLists, oracle, simulate_sparse
-from snnref.sparse.cases import SparseCase
-from snnref.sparse.check import run_trainer
+from snnref.cases.sparse import SparseCase
+from snnref.conformance.sparse import run_trainer
+from snnref.oracle import sparse as oracle
+from snnref.sparse import SpikeLists, simulate_sparse
 
 LOWEST, RANDOM = "spikes overflow, lowest", "spikes overflow, random"
 choose = oracle.Pass.choose

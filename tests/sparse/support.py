@@ -1,6 +1,6 @@
 import numpy as np
 
-from snnref.sparse.cases import named_case
+from snnref.cases.sparse import named_case
 from snnref.spec import Numerics, preset
 from snnref.spec.network import Dense, Network, Spiking
 

@@ -10,6 +10,7 @@ import warnings
 import numpy as np
 import pytest
 
+from snnref.conformance.sparse import NAMES
 from snnref.engine import threads
 from snnref.sparse import (
     Sparsity,
@@ -20,10 +21,9 @@ from snnref.sparse import (
     simulate_sparse,
     sparse_trainer,
 )
-from snnref.sparse.check import NAMES
 from snnref.spec import UsageError
 from snnref.spec.network import Loss
-from snnref.spec.trainer import AdamW, initial_parameters
+from snnref.trainer import AdamW, initial_parameters
 from tests.sparse.support import case_of, events, network_of, same
 
 BACKENDS = ["numba", "emulator"]

@@ -4,8 +4,8 @@ import pickle
 import numpy as np
 import pytest
 
+from snnref.cases.sparse_properties import FORWARD, MASKED, PLAIN, property_case
 from snnref.sparse import SparseCheckFailed, check_sparse, judge_sparse, simulate_sparse
-from snnref.sparse.properties import FORWARD, MASKED, PLAIN, property_case
 from snnref.spec import Numerics, Unsupported, UsageError, preset
 from tests.sparse import faults
 from tests.sparse.support import case_of

@@ -7,7 +7,7 @@ import ipu_impl
 import ipu_impl.sparse
 from snnref.sparse import simulate_sparse, sparse_trainer
 from snnref.spec import UsageError
-from snnref.spec.trainer import AdamW
+from snnref.trainer import AdamW
 from tests.sparse.support import case_of, same
 
 torch = pytest.importorskip("torch")

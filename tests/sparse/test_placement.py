@@ -8,8 +8,8 @@ import ipu_emulator as ipu
 from ipu_impl.sparse import SparseIpuTrainer, profile
 from ipu_impl.sparse.graph import Training
 from ipu_impl.sparse.placement import Job, place
+from snnref.conformance.sparse import run_trainer
 from snnref.sparse import Sparsity, judge_sparse
-from snnref.sparse.check import run_trainer
 from snnref.spec import Numerics, UsageError
 from tests.sparse.support import case_of, events, network_of, same
 

@@ -7,7 +7,7 @@ import numpy as np
 from snnref.oracle import network_parts as parts
 from snnref.oracle import simulate
 from snnref.spec import Numerics
-from snnref.spec.trainer import SLOTS
+from snnref.trainer import SLOTS
 from snnref.training import Conv, Dense, MaxPool, Spiking, Step, Trainer
 
 #: Each fault, the network that shows it, and the output that must be blamed first.

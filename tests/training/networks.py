@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from snnref.spec import preset
-from snnref.spec.trainer import initial_parameters
+from snnref.trainer import initial_parameters
 from snnref.training import Conv, Dense, Loss, MaxPool, Network, Spiking
 
 LIF = Spiking()

@@ -186,7 +186,7 @@ def same_state(first, second):
 DOOMED = """
 import os, sys
 from snnref.cli import main
-from snnref.spec.trainer import Trainer
+from snnref.trainer import Trainer
 step = Trainer.step
 def doomed(trainer, *batch):
     if trainer.updates == 7:

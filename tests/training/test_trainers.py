@@ -84,7 +84,7 @@ sys.modules.update(dict.fromkeys(["torch", "numba", "snnref.oracle", "snnref.eng
 import numpy as np, ipu_emulator
 from ipu_impl.training import emulator
 from snnref.spec.network import named
-from snnref.spec.trainer import initial_parameters
+from snnref.trainer import initial_parameters
 runs, run = [], ipu_emulator.Engine.run
 ipu_emulator.Engine.run = lambda engine, index: (runs.append(index), run(engine, index))
 network = named("4-6-10")

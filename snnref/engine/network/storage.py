@@ -11,7 +11,7 @@ from snnref.engine.jit import memory
 from snnref.engine.jit.program import padded
 from snnref.engine.kernels.events import NARROW, WIDE, divisor
 from snnref.spec.network import Conv, Dense, MaxPool, Network, Shape
-from snnref.spec.trainer import SLOTS
+from snnref.trainer import SLOTS
 
 
 def panel_width(columns: int) -> int:

@@ -16,7 +16,7 @@ from snnref.engine.network import storage
 from snnref.engine.network.plan import Plan
 from snnref.spec import Numerics
 from snnref.spec.network import Conv, Network, Spiking
-from snnref.spec.trainer import AdamW, Arrays, Step, Trainer
+from snnref.trainer import AdamW, Arrays, Step, Trainer
 
 _PLANS = 6  # enough for whole and last batches of training, testing and recording
 

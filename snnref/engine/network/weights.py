@@ -10,7 +10,7 @@ from snnref.engine.kernels.copies import add_rows, clear, copy, transpose
 from snnref.engine.kernels.events import Panels, divisor
 from snnref.engine.network.context import Context, panels
 from snnref.engine.network.storage import Parameter
-from snnref.spec.trainer import SLOTS
+from snnref.trainer import SLOTS
 
 
 class Weights:

@@ -15,12 +15,10 @@ from snnref.engine.layer import require
 from snnref.engine.sparse.kernels import DROPPED, SLOTS
 from snnref.engine.sparse.plan import Plan, address
 from snnref.spec import Numerics, UsageError
-from snnref.spec import trainer as base
 from snnref.spec.network import Network
 from snnref.spec.sparse import Sparsity
 from snnref.spec.sparse_lists import SpikeLists
-from snnref.spec.sparse_trainer import Forward, SparseTrainer
-from snnref.spec.trainer import AdamW, Arrays
+from snnref.trainer import AdamW, Arrays, Forward, SparseTrainer, base
 
 _PLANS = 3  # whole batches, and the last of the training and the test set
 _UPDATED_AT_ONCE = 1 << 16

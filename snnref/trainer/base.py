@@ -8,12 +8,12 @@ from typing import Any, Mapping, NamedTuple
 
 import numpy as np
 
-from snnref.spec import interrupts
 from snnref.spec.errors import UsageError
 from snnref.spec.network import Network
 from snnref.spec.numerics import Numerics
 from snnref.spec.training import AdamW, Arrays, checked_batch, checked_labels
 from snnref.spec.vocabulary import real_array
+from snnref.trainer import interrupts
 
 __all__ = ["AdamW", "Record", "Step", "Trainer", "initial_parameters"]
 

@@ -8,8 +8,8 @@ from snnref import _entry_points
 from snnref.spec import Numerics
 from snnref.spec.network import Network
 from snnref.spec.sparse import Sparsity
-from snnref.spec.sparse_trainer import SparseTrainer
 from snnref.spec.training import AdamW
+from snnref.trainer import SparseTrainer
 
 GROUP = "snnref.sparse_trainers"
 

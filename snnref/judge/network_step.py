@@ -11,12 +11,12 @@ from snnref.judge import network_bounds as bounds
 from snnref.judge.arithmetic import Ball, Rounded
 from snnref.judge.network import Replay
 from snnref.judge.network_sheet import Sheet
+from snnref.judge.network_sparse import replay
 from snnref.oracle.network_parts import class_spikes
-from snnref.sparse.judge import replay
 from snnref.spec import UsageError
 from snnref.spec.sparse import input_lists
-from snnref.spec.sparse_trainer import SparseTrainer
 from snnref.spec.training import checked_labels
+from snnref.trainer import SparseTrainer
 
 
 def judge_sparse_step(trainer: SparseTrainer, x: Any, labels: Any) -> Judgement:

@@ -15,9 +15,9 @@ import numpy as np
 from snnref.judge import Judgement, Violation, judge_trace
 from snnref.judge.arithmetic import Ball, Matrix, Rounded, Terms
 from snnref.judge.compare import Scorer
+from snnref.judge.network_lists import judge_lists
 from snnref.judge.verdict import Coverage
-from snnref.sparse.lists import judge_lists
-from snnref.sparse.oracle import delayed, feedback_matrix, layer_values
+from snnref.oracle.sparse import delayed, feedback_matrix, layer_values
 from snnref.spec import Numerics, UsageError
 from snnref.spec.network import Network
 from snnref.spec.sparse import (

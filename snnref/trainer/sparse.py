@@ -13,7 +13,8 @@ from snnref.spec.network import Network
 from snnref.spec.numerics import Numerics
 from snnref.spec.sparse import Sparsity, cotangent, input_lists, sparse_layers
 from snnref.spec.sparse_lists import Overflow, SpikeLists, SpikeOverflow
-from snnref.spec.trainer import AdamW, Arrays, Step, Trainer
+from snnref.spec.training import AdamW, Arrays
+from snnref.trainer.base import Step, Trainer
 
 __all__ = ["Forward", "SparseTrainer"]
 

@@ -10,17 +10,17 @@ from typing import Any, Callable, Iterable
 
 import numpy as np
 
+from snnref.cases.sparse import HARD, SparseCase, named_case
+from snnref.cases.sparse_properties import PROPERTIES, differences, property_case
 from snnref.judge import Judgement, Violation
+from snnref.judge.network_sparse import judge_sparse
 from snnref.judge.verdict import Coverage
-from snnref.sparse import registry
-from snnref.sparse.cases import HARD, SparseCase, named_case
-from snnref.sparse.judge import judge_sparse
-from snnref.sparse.properties import PROPERTIES, differences, property_case
 from snnref.spec import Neuron, Numerics, Unsupported, UsageError, preset
 from snnref.spec.network import whole
 from snnref.spec.sparse import input_lists
 from snnref.spec.training import Arrays
 from snnref.spec.vocabulary import unknown
+from snnref.trainer import registry
 
 ARGUMENTS = (*SparseCase._fields, "numerics")
 NAMES = (*HARD, *PROPERTIES)
