@@ -1,4 +1,7 @@
-"""Networks that pass lists of spikes: their oracle, their judge, and the way to their trainers."""
+"""The public names for networks that pass lists of spikes. No code lives here."""
+
+import importlib
+import sys
 
 from snnref.conformance.sparse import SparseCheckFailed, check_sparse
 from snnref.judge.network_sparse import judge_sparse
@@ -19,3 +22,17 @@ __all__ = [
     "simulate_sparse",
     "sparse_trainer",
 ]
+
+#: The submodules that were released, and where each is now.
+_MOVED = {
+    "cases": "snnref.cases.sparse",
+    "check": "snnref.conformance.sparse",
+    "judge": "snnref.judge.network_sparse",
+    "lists": "snnref.judge.network_lists",
+    "oracle": "snnref.oracle.sparse",
+    "properties": "snnref.cases.sparse_properties",
+    "registry": "snnref.trainer.registry",
+    "step": "snnref.judge.network_step",
+}
+for _name, _home in _MOVED.items():
+    globals()[_name] = sys.modules[f"{__name__}.{_name}"] = importlib.import_module(_home)
