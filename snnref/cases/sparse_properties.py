@@ -19,7 +19,7 @@ import numpy as np
 from snnref.cases.sparse import Recipe, SparseCase, generator_for, make_case
 from snnref.judge import Violation
 from snnref.oracle.layer import Adjoint, Layer
-from snnref.oracle.sparse import delayed
+from snnref.oracle.network_parts import delayed
 from snnref.spec import Neuron, Numerics, Unsupported
 from snnref.spec.sparse import Sparsity
 from snnref.spec.training import Arrays

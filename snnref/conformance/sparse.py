@@ -13,7 +13,7 @@ import numpy as np
 from snnref.cases.sparse import HARD, SparseCase, named_case
 from snnref.cases.sparse_properties import PROPERTIES, differences, property_case
 from snnref.judge import Judgement, Violation
-from snnref.judge.network_sparse import judge_sparse
+from snnref.judge.network import judge_sparse
 from snnref.judge.verdict import Coverage
 from snnref.spec import Neuron, Numerics, Unsupported, UsageError, preset
 from snnref.spec.network import whole

@@ -25,6 +25,12 @@ def master_arithmetic(numerics: Numerics) -> Rounded:
     return Rounded(dataclasses.replace(numerics, overflow="inf", **fields))  # type: ignore[arg-type]
 
 
+def moved(ball: Ball, move: Callable[[Array], Array]) -> Ball:
+    """Rearranged or masked. A dot product stays one: later terms may share its accumulator."""
+    parts = (ball.c, ball.r, ball.depth)
+    return Ball(*(None if a is None else move(np.broadcast_to(a, ball.c.shape)) for a in parts))
+
+
 def _present(ball: Ball) -> Array:
     return ((ball.c != 0) | (ball.radius != 0)).astype(np.float64)
 

@@ -1,9 +1,9 @@
-"""The score of one training step: what was compared, and what was wrong, in the order found."""
+"""The score of a network's pass: what was compared, and what was wrong, in the order found."""
 
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
+from typing import Any, Iterable, Mapping
 
 import numpy as np
 
@@ -16,6 +16,18 @@ class Sheet:
     def __init__(self) -> None:
         self.violations: list[Violation] = []
         self.outputs: dict[str, Coverage] = {}
+
+    def require(
+        self, prefix: str, arrays: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]]
+    ) -> None:
+        """Note each array that is missing or misshapen."""
+        for name, shape in shapes.items():
+            array = arrays.get(name)
+            if not isinstance(array, np.ndarray):
+                self.breach(prefix + name, "is missing from the record")
+            elif array.shape != shape or array.dtype.kind not in "biufV":
+                found = f"{array.dtype} {list(array.shape)}"
+                self.breach(prefix + name, f"is {found}, not numbers {list(shape)}")
 
     def expect(self, name: str, value: Any, allowed: Ball, arithmetic: Rounded) -> None:
         """Hold an array against its bounds."""
@@ -30,19 +42,14 @@ class Sheet:
         coverage.blind -= int(np.count_nonzero(vanishing))
         self.outputs[name] = coverage
         for found in scorer.first.values():
-            place = f"element {list(found.index)} " if value.size > 1 else ""
-            detail = f"{place}is {found.value:.9g}; "
-            if found.low == found.high:
-                detail += f"it must be {found.low:.9g}"
-            else:
-                detail += f"the allowed interval is [{found.low:.9g}, {found.high:.9g}]"
-            self.violations.append(dataclasses.replace(found, detail=detail))
+            self.violations.append(dataclasses.replace(found, detail=_words(found, value)))
 
-    def adopt(self, prefix: str, judgement: Judgement, names: tuple[str, ...]) -> None:
-        """Take these outputs from the judgement of a layer of neurons."""
+    def adopt(self, prefix: str, judgement: Judgement, names: Iterable[str]) -> None:
+        """Take these outputs from another judgement, such as that of a layer of neurons."""
+        names = tuple(names)
         for name in names:
             if name in judgement.outputs:
-                self.outputs[f"{prefix}{name}"] = judgement.outputs[name]
+                self.outputs[prefix + name] = judgement.outputs[name]
         for found in judgement.violations:
             if found.output in names:
                 detail = found.detail or str(found)[len(found.output) + 1 :]
@@ -53,8 +60,19 @@ class Sheet:
         """An array whose inputs had overflowed."""
         self.outputs[name] = Coverage(elements=elements, overflowed=elements)
 
-    def breach(self, name: str, detail: str) -> None:
-        self.violations.append(Violation("contract", name, detail=detail))
+    def breach(self, name: str, detail: str, rule: str = "contract") -> None:
+        self.violations.append(Violation(rule, name, detail=detail))
 
     def judgement(self) -> Judgement:
         return Judgement(tuple(self.violations), self.outputs)
+
+
+def _words(found: Violation, array: np.ndarray) -> str:
+    if array.ndim == 3:
+        place = "at step {}, sample {}, neuron {} ".format(*found.index)
+    else:
+        place = f"element {list(found.index)} " if array.size > 1 else ""
+    if found.low == found.high:
+        return f"{place}is {found.value:.9g}; it must be {found.low:.9g}"
+    interval = f"[{found.low:.9g}, {found.high:.9g}]"
+    return f"{place}is {found.value:.9g}; the allowed interval is {interval}"

@@ -80,6 +80,19 @@ class ConvMap:
         return d_y.sum((0, 1, 3, 4))
 
 
+class DiagonalMap:
+    """The same where each neuron hears only itself."""
+
+    def apply(self, x: Array, weight: Array) -> Array:
+        return x * weight
+
+    def grad_x(self, d_y: Array, weight: Array) -> Array:
+        return d_y * weight
+
+    def grad_weight(self, d_y: Array, x: Array) -> Array:
+        return (d_y * x).sum((0, 1))
+
+
 def linear_map(layer: Dense | Conv, shape: tuple[int, ...]) -> DenseMap | ConvMap:
     return DenseMap(layer, shape) if isinstance(layer, Dense) else ConvMap(layer, shape)
 
@@ -100,6 +113,14 @@ def max_pool_adjoint(layer: MaxPool, x: Array, d_y: Array) -> Array:
     for place, view in enumerate(_window_places(layer, grad_x)):
         view[...] = np.where(first == place, d_y, 0)
     return grad_x
+
+
+def delayed(sequence: Array, steps: int) -> Array:
+    """``sequence`` one step later (1), earlier (-1) or as it is (0). Zeros move in."""
+    moved = np.roll(sequence, steps, 0)
+    if steps:
+        moved[0 if steps > 0 else -1] = 0
+    return moved
 
 
 def class_spikes(network: Network, spikes: Array) -> Array:

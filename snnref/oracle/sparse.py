@@ -9,6 +9,7 @@ import numpy as np
 
 from snnref.oracle.layer import Adjoint, Layer
 from snnref.oracle.network import by_layer
+from snnref.oracle.network_parts import delayed
 from snnref.spec import UsageError
 from snnref.spec.network import Network
 from snnref.spec.sparse import (
@@ -20,14 +21,6 @@ from snnref.spec.sparse import (
 )
 from snnref.spec.sparse_lists import LIST_FIELDS, SpikeLists
 from snnref.spec.training import Arrays
-
-
-def delayed(sequence: np.ndarray, steps: int) -> np.ndarray:
-    """``sequence`` one step later (1), earlier (-1) or as it is (0). Zeros move in."""
-    moved = np.roll(sequence, steps, 0)
-    if steps:
-        moved[0 if steps > 0 else -1] = 0
-    return moved
 
 
 def layer_values(network: Network, parameters: Mapping[str, Any]) -> list[Arrays]:

@@ -4,8 +4,7 @@ import importlib
 import sys
 
 from snnref.conformance.sparse import SparseCheckFailed, check_sparse
-from snnref.judge.network_sparse import judge_sparse
-from snnref.judge.network_step import judge_sparse_step
+from snnref.judge.network import judge_sparse, judge_sparse_step
 from snnref.oracle.sparse import simulate_sparse
 from snnref.spec.sparse import Sparsity
 from snnref.spec.sparse_lists import SpikeLists, SpikeOverflow
@@ -27,12 +26,12 @@ __all__ = [
 _MOVED = {
     "cases": "snnref.cases.sparse",
     "check": "snnref.conformance.sparse",
-    "judge": "snnref.judge.network_sparse",
+    "judge": "snnref.judge.network",
     "lists": "snnref.judge.network_lists",
     "oracle": "snnref.oracle.sparse",
     "properties": "snnref.cases.sparse_properties",
     "registry": "snnref.trainer.registry",
-    "step": "snnref.judge.network_step",
+    "step": "snnref.judge.network",
 }
 for _name, _home in _MOVED.items():
     globals()[_name] = sys.modules[f"{__name__}.{_name}"] = importlib.import_module(_home)

@@ -11,9 +11,10 @@ import math
 import numbers
 from typing import Any, Sequence, Tuple, Union
 
-from snnref.spec.errors import UsageError
-from snnref.spec.neuron import Neuron
-from snnref.spec.presets import preset
+from snnref.spec.errors import Unsupported, UsageError
+from snnref.spec.neuron import Neuron, hand_written
+from snnref.spec.numerics import Numerics
+from snnref.spec.presets import PRESETS, preset
 from snnref.spec.vocabulary import PARAMETERS, inputs_of, unknown
 
 __all__ = ["Conv", "Dense", "Loss", "MaxPool", "Network", "Spiking", "csnn", "dsnn", "named"]
@@ -35,6 +36,34 @@ def finite(name: str, value: Any) -> float:
     if not isinstance(value, numbers.Real) or not math.isfinite(value):
         raise UsageError(f"{name} is a finite number, not {value!r}")
     return float(value)
+
+
+def network_neuron(neuron: Any, **fields: Any) -> Neuron:
+    """The neuron or preset, if the trainers' hand-written kernels have it."""
+    only = "a network holds only a Neuron or a preset of one, not a model"
+    if not isinstance(neuron, (str, Neuron)):
+        name = getattr(neuron, "name", None) or getattr(neuron, "__name__", neuron)
+        raise UsageError(f"{name!r} cannot be a layer: {only}. snnref.check takes any model")
+    if isinstance(neuron, str) and neuron not in PRESETS:
+        raise UsageError(f"{unknown('neuron', neuron, PRESETS)}: {only}")
+    found = preset(neuron, **fields)
+    try:
+        hand_written(found, "a network")
+    except Unsupported as reason:
+        name = getattr(found.surrogate, "__name__", found.surrogate)
+        raise UsageError(f"{reason}; not {name!r}") from None
+    return found
+
+
+def network_numerics(numerics: str | Numerics, error: type[Exception] = Unsupported) -> Numerics:
+    """The numerics, if a network can have them. A backend declines; a judge names ``error``."""
+    found = Numerics.named(numerics)
+    if found.state:
+        raise error(
+            f"a network keeps its states in the storage format, {found.storage}, "
+            f"so it cannot have state={found.state}"
+        )
+    return found
 
 
 def _settle(record: Any, **fields: Any) -> None:
@@ -99,7 +128,7 @@ class Spiking:
     def __post_init__(self) -> None:
         names = (name for name in PARAMETERS if name != "recurrent")
         _settle(self, **{name: finite(name, getattr(self, name)) for name in names})
-        _settle(self, neuron=preset(self.neuron))
+        _settle(self, neuron=network_neuron(self.neuron))
         if self.threshold <= 0 and (
             self.neuron.count == "multi" or self.neuron.surrogate == "exponential"
         ):

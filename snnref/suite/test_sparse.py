@@ -13,7 +13,7 @@ from snnref.cases.sparse import SparseCase, named_case
 from snnref.cases.sparse_properties import differences
 from snnref.conformance.sparse import NAMES, SparseSubject, check_sparse, run_trainer
 from snnref.judge import Judgement
-from snnref.judge.network_step import judge_sparse_step
+from snnref.judge.network import judge_sparse_step
 from snnref.spec import Unavailable, Unsupported
 from snnref.spec.network import LOSSES, Loss
 from snnref.suite.session import Target
