@@ -9,7 +9,7 @@ from typing import Any, Mapping, NamedTuple
 import numpy as np
 
 from snnref.spec.errors import UsageError
-from snnref.spec.network import Network
+from snnref.spec.network import Network, network_numerics
 from snnref.spec.numerics import Numerics
 from snnref.spec.training import AdamW, Arrays, checked_batch, checked_labels
 from snnref.spec.vocabulary import real_array
@@ -81,7 +81,7 @@ class Trainer(abc.ABC):
         It calls this, allocates its arrays, and ends with :meth:`start_from`.
         """
         self.network, self.optimizer = network, optimizer or AdamW()
-        self.numerics = Numerics.named(numerics)
+        self.numerics = network_numerics(numerics)
         self.scaled = self.numerics.storage == "fp16"
         self.updates, self.loss_scale, self._clean_steps = 0, 1.0, 0
 

@@ -11,8 +11,8 @@ from snnref.data import folder
 from snnref.data.dataset import Dataset
 from snnref.data.events import Binning
 from snnref.data.synthetic import synthetic
-from snnref.spec import UsageError, preset
-from snnref.spec.network import Loss, Network, Spiking, named, sizes_of
+from snnref.spec import UsageError
+from snnref.spec.network import Loss, Network, Spiking, named, network_neuron, sizes_of
 from snnref.spec.neuron import FIELDS
 from snnref.training.recipe import EVENTS, IMAGES
 
@@ -23,7 +23,7 @@ def spiking_layer(neuron: str, settings: Mapping[str, Any]) -> Spiking:
     """A preset with ``--set``'s fields and constants."""
     fields = {name: value for name, value in settings.items() if name in FIELDS}
     constants = {name: value for name, value in settings.items() if name not in FIELDS}
-    plain = Spiking(preset(neuron, **fields))
+    plain = Spiking(network_neuron(neuron, **fields))
     for name in sorted(constants.keys() - plain.constants.keys()):
         raise UsageError(f"{name} cannot be set; this neuron has {', '.join(plain.constants)}")
     return dataclasses.replace(plain, **constants)

@@ -1,0 +1,45 @@
+"""What no trainer can do is refused, and never replaced by something near it."""
+
+import pytest
+
+import snnref
+from snnref.ops import spike
+from snnref.spec import Neuron, Unsupported, UsageError
+from snnref.training import Recipe, Spiking, initial_parameters, named
+from snnref.training.recipe import find_trainer
+from tests.training.faulty import Plain
+
+NETWORK, WIDE = named("6-4-2", steps=3, classes=2, static=False), "fp16,state=fp32"
+
+
+def step(x, v):
+    return {"v": v + x, "spikes": spike(v + x - 1)}
+
+
+@pytest.mark.parametrize("backend", ["numba", "emulator"])
+def test_a_trainer_declines_wider_states(backend):
+    arguments = (NETWORK, initial_parameters(NETWORK), None, WIDE)
+    for make in (Plain, find_trainer(backend), lambda *a: snnref.sparse_trainer(backend, *a)):
+        with pytest.raises(Unsupported, match="state"):
+            make(*arguments)
+    with pytest.raises(UsageError, match="cannot train this.*state"):
+        Recipe(NETWORK, backend=backend, numerics=WIDE).trainer()
+    with pytest.raises(UsageError, match="cannot have state=fp32"):
+        snnref.check_sparse(backend, numerics=WIDE)
+
+
+@pytest.mark.parametrize(
+    ("neuron", "words"),
+    [
+        (Neuron(surrogate="erf"), "has only these surrogates: fast_sigmoid.*not 'erf'"),
+        (Neuron(surrogate=lambda e: 1 - e * e), "has only these surrogates.*not '<lambda>'"),
+        (snnref.model()(step), "'step' cannot be a layer.*not a model"),
+        (step, "'step' cannot be a layer"),
+        ("norse.LSNN", "unknown neuron 'norse.LSNN'.*not a model"),
+    ],
+)
+def test_a_network_refuses_a_neuron_that_the_kernels_lack(neuron, words):
+    with pytest.raises(UsageError, match=words):
+        Spiking(neuron)
+    with pytest.raises(UsageError, match=words):
+        snnref.check_sparse("numba", neuron)
