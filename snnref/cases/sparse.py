@@ -26,6 +26,11 @@ class SparseCase(NamedTuple):
     d_spikes: np.ndarray
     updates: int = 0
 
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """Of the input, and then of each layer."""
+        return tuple(math.prod(shape) for shape in self.network.shapes[::2])
+
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:

@@ -29,6 +29,8 @@ FORWARD, MASKED, PLAIN = PROPERTIES = (
     "equals dense with a masked surrogate",
     "equals dense",
 )
+#: The fields of the neuron that a property's case may change.
+ADJUSTED = ("surrogate", "leak", "detach_reset")
 _SIZE, _LEVEL, _ATTEMPTS = 32, -1.0, 200
 
 
@@ -40,7 +42,7 @@ def dense(case: SparseCase, level: float) -> list[Arrays]:
         spiking: Any = network.layers[k + 1]
         neuron = dataclasses.replace(spiking.neuron, report="pre")
         heard, weight = delayed(heard, delay), case.parameters[f"{k}.weight"]
-        x = heard @ weight.T + case.parameters[f"{k}.bias"]
+        x = heard @ weight.T + case.parameters.get(f"{k}.bias", 0.0)
         recurrent = case.parameters.get(f"{k + 1}.recurrent", 0.0)
         cell = Layer(neuron, {"x": x, "recurrent": recurrent, **spiking.constants})
         states = [cell.start()]
@@ -69,6 +71,12 @@ def dense(case: SparseCase, level: float) -> list[Arrays]:
     return results
 
 
+def expected_of(name: str, case: SparseCase) -> list[Arrays]:
+    """What a property demands of a case that meets its condition."""
+    layers = dense(case, case.sparsity.second_threshold)
+    return [{k: one[k] for k in ("spikes", "v")} for one in layers] if name == FORWARD else layers
+
+
 def property_case(
     name: str, neuron: Neuron, numerics: Numerics, seed: int = 0, delay: bool = False
 ) -> tuple[SparseCase, list[Arrays]]:
@@ -93,10 +101,8 @@ def property_case(
         lively = all(array.any() for layer in expected for array in layer.values())
         cut = not np.array_equal(expected[0]["grad_x"], dense(case, -math.inf)[0]["grad_x"])
         if exact and lively and (name == PLAIN or (cut and capacity < _SIZE)):
-            if name == FORWARD:
-                expected = [{k: layer[k] for k in ("spikes", "v")} for layer in expected]
             sparsity = dataclasses.replace(case.sparsity, max_activity=capacity / _SIZE)
-            return case._replace(sparsity=sparsity), expected
+            return case._replace(sparsity=sparsity), expected_of(name, case)
     raise Unsupported(f"no exact case of this neuron fits {numerics.storage}")
 
 

@@ -6,20 +6,32 @@ import contextlib
 import copy
 import dataclasses
 import inspect
-from typing import Any, Callable, Iterable
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, Callable, Iterable, Iterator
 
 import numpy as np
 
 from snnref.cases.sparse import HARD, SparseCase, named_case
-from snnref.cases.sparse_properties import PROPERTIES, differences, property_case
+from snnref.cases.sparse_properties import (
+    ADJUSTED,
+    PROPERTIES,
+    differences,
+    expected_of,
+    property_case,
+)
+from snnref.cases.sparse_shrink import blamed, simplifications
+from snnref.conformance.run import FAILURES
+from snnref.files.saved_sparse import Saved, load_sparse_case, save_sparse_case
 from snnref.judge import Judgement, Violation
 from snnref.judge.network import judge_sparse
 from snnref.judge.verdict import Coverage
-from snnref.spec import Neuron, Numerics, Unsupported, UsageError, preset
-from snnref.spec.network import whole
+from snnref.spec import Neuron, Numerics, Unsupported, UsageError, presets
+from snnref.spec.errors import unknown
+from snnref.spec.network import network_neuron, network_numerics, whole
 from snnref.spec.sparse import input_lists
 from snnref.spec.training import Arrays
-from snnref.spec.vocabulary import unknown
 from snnref.trainer import registry
 
 ARGUMENTS = (*SparseCase._fields, "numerics")
@@ -27,14 +39,28 @@ NAMES = (*HARD, *PROPERTIES)
 
 
 class SparseCheckFailed(AssertionError):
-    """The verdict was fail or inconclusive. ``judgement`` has the details."""
+    """The verdict was fail or inconclusive.
 
-    def __init__(self, message: str, judgement: Judgement) -> None:
+    Attributes:
+        judgement: that of the case as it was first run.
+        saved: the file that holds the shrunk case, if one failed.
+    """
+
+    def __init__(self, message: str, judgement: Judgement, saved: Path | None = None) -> None:
         super().__init__(message)
-        self.judgement = judgement
+        self.judgement, self.saved = judgement, saved
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.judgement)
+        return type(self), (str(self), self.judgement, self.saved)
+
+
+@dataclasses.dataclass(frozen=True)
+class SparseTrial:
+    """What a backend was asked, what it returned, and the judgement on that."""
+
+    asked: Saved
+    traces: Any
+    judgement: Judgement
 
 
 def run_trainer(
@@ -80,28 +106,35 @@ class SparseSubject:
         given = {**copy.deepcopy(case)._asdict(), "x": lists, "numerics": numerics}
         return self._call(**{name: given[name] for name in self._takes}), numerics
 
-    def judge(self, name: str, neuron: Neuron, numerics: Numerics, seed: int = 0) -> Judgement:
-        """One case or property. A property is tried without and with the delay."""
-        if name not in PROPERTIES:
-            return self._judge(named_case(name, neuron, numerics, seed), [], numerics)
-        pairs = (property_case(name, neuron, numerics, seed, delay) for delay in (False, True))
-        return merged(self._judge(case, expected, numerics) for case, expected in pairs)
-
-    def _judge(self, case: SparseCase, expected: list[Arrays], numerics: Numerics) -> Judgement:
-        case = self.fitted(case)
+    def trial(self, asked: Saved) -> SparseTrial:
+        case = self.fitted(asked.case)
         try:
-            traces, numerics = self.run(case, numerics)
+            traces, numerics = self.run(case, asked.numerics)
         except (Unsupported, UsageError):
             raise
         except Exception as error:
             detail = f"the backend raised {type(error).__name__}: {error}"
-            return Judgement((Violation("contract", detail=detail),))
+            return SparseTrial(asked, None, Judgement((Violation("contract", detail=detail),)))
         found = judge_sparse(*case[:5], traces, numerics, updates=case.updates)
-        if found.violations:
-            return found
-        expected = [{k: v for k, v in e.items() if k in t} for e, t in zip(expected, traces)]
-        unequal = tuple(differences(traces, expected, "the dense network"))
-        return dataclasses.replace(found, violations=unequal)
+        if asked.equals and not found.violations:
+            pairs = zip(expected_of(asked.equals, asked.case), traces)
+            expected = [{k: v for k, v in e.items() if k in trace} for e, trace in pairs]
+            unequal = tuple(differences(traces, expected, "the dense network"))
+            found = dataclasses.replace(found, violations=unequal)
+        return SparseTrial(asked, traces, found)
+
+    def judge(self, name: str, neuron: Neuron, numerics: Numerics, seed: int = 0) -> Judgement:
+        """One case or property."""
+        return merged(self.trial(one).judgement for one in _cases(name, neuron, numerics, seed))
+
+
+def _cases(name: str, neuron: Neuron, numerics: Numerics, seed: int) -> Iterator[Saved]:
+    """A property is tried without and with the delay."""
+    if name not in PROPERTIES:
+        yield Saved(name, named_case(name, neuron, numerics, seed), numerics)
+        return
+    for delay in (False, True):
+        yield Saved(name, property_case(name, neuron, numerics, seed, delay)[0], numerics, name)
 
 
 def merged(judgements: Iterable[Judgement]) -> Judgement:
@@ -117,12 +150,14 @@ def merged(judgements: Iterable[Judgement]) -> Judgement:
 
 def check_sparse(
     backend: str | Callable[..., Any],
-    neuron: str | Neuron = "paper.lif",
-    numerics: str | Numerics = "fp32",
+    neuron: str | Neuron | None = None,
+    numerics: str | Numerics | None = None,
     *,
     examples: int = 10,
     seed: int = 0,
     cases: Iterable[str] | None = None,
+    replay: str | os.PathLike[str] | None = None,
+    save_to: str | os.PathLike[str] = FAILURES,
 ) -> Judgement:
     """Judge a sparse backend on the hard cases, the properties and ``examples`` drawn cases.
 
@@ -130,31 +165,111 @@ def check_sparse(
         backend: a trainer's name, or a function with the arguments and result of
             :func:`simulate_sparse`. It gets ``x`` as ``SpikeLists``, may also name ``numerics``,
             and may raise ``Unsupported``. One that does not name ``d_spikes`` runs forward only.
+        neuron, numerics: the defaults are ``"paper.lif"`` and ``"fp32"``.
         cases: the names of the only cases to run.
+        replay: a saved case to run instead, with the neuron and numerics that it records. It
+            raises only if it still fails, however little else it shows.
+        save_to: the folder in which a failing case is saved, once it is shrunk.
 
     Raises:
         SparseCheckFailed: an ``AssertionError`` that names the case and the first wrong element.
     """
     __tracebackhide__ = True
-    subject, neuron, numerics = SparseSubject(backend), preset(neuron), Numerics.named(numerics)
+    subject = SparseSubject(backend)
+    if replay is not None:
+        return _replay(subject, Path(replay), neuron, numerics)
+    neuron = network_neuron("paper.lif" if neuron is None else neuron)
+    numerics = network_numerics("fp32" if numerics is None else numerics, UsageError)
     whole("seed", seed, 0)
     drawn = [f"drawn {k}" for k in range(whole("examples", examples, 0))]
-    judgements, declined = [], {}
+    judgements, declined = [], []
     for name in [*NAMES, *drawn] if cases is None else cases:
         try:
-            judgements.append(subject.judge(name, neuron, numerics, seed))
+            for asked in _cases(name, neuron, numerics, seed):
+                trial = subject.trial(asked)
+                if trial.judgement.violations:
+                    raise _failure(subject, trial, seed, Path(save_to))
+                judgements.append(trial.judgement)
         except Unsupported as reason:
-            declined[name] = str(reason)
-            continue
-        if judgements[-1].violations:
-            raise SparseCheckFailed(
-                f"{subject.name} fails the sparse case {name!r} in {numerics.name}: "
-                f"{judgements[-1].violations[0]}\nTo repeat it: cases=[{name!r}], seed={seed}",
-                judgements[-1],
-            )
+            declined.append(str(reason))
     result = merged(judgements)
     if not result:
-        reasons = "; ".join(dict.fromkeys(declined.values()))
+        reasons = "; ".join(dict.fromkeys(declined))
         why = str(result) if judgements else f"no case was judged: {reasons or 'none was named'}"
         raise SparseCheckFailed(f"{subject.name} in {numerics.name}: {why}", result)
     return result
+
+
+def _replay(subject: SparseSubject, path: Path, neuron: Any, numerics: Any) -> Judgement:
+    __tracebackhide__ = True
+    asked = load_sparse_case(path)
+    if numerics is not None and Numerics.named(numerics) != asked.numerics:
+        raise UsageError(f"{path} is a case in {asked.numerics.name}: leave the numerics out")
+    if neuron is not None:
+        saved = asked.case.network.layers[1].neuron  # type: ignore[union-attr]
+        changed = set(presets.differences(network_neuron(neuron), saved))
+        if changed.difference(ADJUSTED if asked.name in PROPERTIES else ()):
+            raise UsageError(f"{path} is a case of {presets.describe(saved)}: leave the neuron out")
+    try:
+        trial = subject.trial(asked)
+    except Unsupported as reason:
+        why = f"{subject.name} in {asked.numerics.name}: no case was judged: {reason}"
+        raise SparseCheckFailed(why, Judgement(())) from None
+    if trial.judgement.violations:
+        raise SparseCheckFailed(_headline(subject, trial), trial.judgement, path)
+    return trial.judgement
+
+
+def _headline(subject: SparseSubject, trial: SparseTrial) -> str:
+    what = f"the sparse case {trial.asked.name!r} in {trial.asked.numerics.name}"
+    return f"{subject.name} fails {what}: {trial.judgement.violations[0]}"
+
+
+def _size(case: SparseCase) -> str:
+    steps, batch = case.x.shape[:2]
+    return f"a {'-'.join(map(str, case.sizes))} network with steps x batch = {steps} x {batch}"
+
+
+def _failure(
+    subject: SparseSubject, found: SparseTrial, seed: int, folder: Path
+) -> SparseCheckFailed:
+    """Shrink and save a case that failed."""
+    lines = [_headline(subject, found), f"To repeat it: cases=[{found.asked.name!r}], seed={seed}"]
+    shrunk, path = _shrunk(subject, found), None
+    if shrunk is not found:
+        sizes = f"from {_size(found.asked.case)} to {_size(shrunk.asked.case)}"
+        lines.append(f"Shrunk {sizes}: {shrunk.judgement.violations[0]}")
+    for place in (folder, Path(tempfile.gettempdir()) / f"{FAILURES}-{os.getpid()}"):
+        try:
+            path = save_sparse_case(place, shrunk.asked, shrunk.traces)
+        except UsageError as error:  # the verdict matters more than where its case is kept
+            lines.append(str(error))
+        else:
+            lines.append(f"Saved: run it again with check_sparse(..., replay={str(path)!r})")
+            break
+    return SparseCheckFailed("\n".join(lines), found.judgement, path)
+
+
+def _shrunk(subject: SparseSubject, found: SparseTrial) -> SparseTrial:
+    """The smallest case that fails in the same output, of whichever layer.
+
+    A smaller case no longer meets a property's condition, so it must fail without the property.
+    """
+    kind = lambda v: (blamed(v)[1], v.rule == "contract")
+    left, improved, tried = 120, found.judgement.violations[0].rule != "bias", set()
+    while improved and left:
+        improved = False
+        first = found.judgement.violations[0]
+        for label, case in simplifications(found.asked.case, first):
+            if label in tried or not left:
+                continue
+            tried.add(label)
+            left -= 1
+            try:
+                trial = subject.trial(found.asked._replace(case=case, equals=""))
+            except (Unsupported, UsageError):
+                continue
+            if trial.judgement.violations and kind(trial.judgement.violations[0]) == kind(first):
+                found, improved = trial, True
+                break
+    return found
