@@ -250,12 +250,16 @@ def _failure(
     return SparseCheckFailed("\n".join(lines), found.judgement, path)
 
 
+def _kind(violation: Violation) -> tuple[str, bool]:
+    """The output, of whichever layer; or else what the backend raised, up to its own words."""
+    return blamed(violation)[1] or violation.detail.split(":")[0], violation.rule == "contract"
+
+
 def _shrunk(subject: SparseSubject, found: SparseTrial) -> SparseTrial:
     """The smallest case that fails in the same output, of whichever layer.
 
     A smaller case no longer meets a property's condition, so it must fail without the property.
     """
-    kind = lambda v: (blamed(v)[1], v.rule == "contract")
     left, improved, tried = 120, found.judgement.violations[0].rule != "bias", set()
     while improved and left:
         improved = False
@@ -269,7 +273,7 @@ def _shrunk(subject: SparseSubject, found: SparseTrial) -> SparseTrial:
                 trial = subject.trial(found.asked._replace(case=case, equals=""))
             except (Unsupported, UsageError):
                 continue
-            if trial.judgement.violations and kind(trial.judgement.violations[0]) == kind(first):
+            if trial.judgement.violations and _kind(trial.judgement.violations[0]) == _kind(first):
                 found, improved = trial, True
                 break
     return found

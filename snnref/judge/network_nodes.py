@@ -169,8 +169,9 @@ class Neurons(Recorded):
         wider: bool = False,
     ) -> None:
         super().__init__(part, "spikes", "grad_x", shape, wider)
-        self.neuron, self.given = layer.neuron, {**layer.constants, **values}
-        self.traces = [name for name in ("spikes", "v", "i") if name in part.arrays]
+        self.neuron = layer.neuron
+        self.given: dict[str, Any] = {**layer.constants, **values}
+        self.traces: list[str] = [name for name in ("spikes", "v", "i") if name in part.arrays]
         self.gradients = ["grad_x", *(f"grad_{name}" for name in values)]
 
     def judge_forward(self) -> None:

@@ -55,6 +55,14 @@ def test_a_saved_fault_in_the_lists_fails_again_until_it_is_mended(name):
     assert not check_sparse("numba", replay=failure.saved).violations
 
 
+def test_shrinking_keeps_to_the_exception_that_was_found():
+    def backend(network):
+        raise KeyError if network.steps > 2 else IndexError
+
+    failure = failure_of(backend)
+    assert "IndexError" not in str(failure) and len(load_sparse_case(failure.saved).case.x) == 3
+
+
 def test_a_broken_property_is_saved_whole():
     def off_by_one_place(network, sparsity, parameters, x, d_spikes):
         traces = simulate_sparse(network, sparsity, parameters, x, d_spikes)
