@@ -15,7 +15,7 @@ from snnref.judge.arithmetic import Array, Ball, Rounded, Total
 from snnref.oracle import network_parts as oracle
 from snnref.spec import Numerics
 from snnref.spec.network import MaxPool, Network
-from snnref.spec.trainer import AdamW
+from snnref.spec.training import AdamW
 
 
 def master_arithmetic(numerics: Numerics) -> Rounded:
@@ -23,6 +23,12 @@ def master_arithmetic(numerics: Numerics) -> Rounded:
     accumulator = "fp32" if numerics.accumulator == "fp64" else numerics.accumulator
     fields = {"storage": "fp32", "accumulator": accumulator, "subnormals": "flush"}
     return Rounded(dataclasses.replace(numerics, overflow="inf", **fields))  # type: ignore[arg-type]
+
+
+def moved(ball: Ball, move: Callable[[Array], Array]) -> Ball:
+    """Rearranged or masked. A dot product stays one: later terms may share its accumulator."""
+    parts = (ball.c, ball.r, ball.depth)
+    return Ball(*(None if a is None else move(np.broadcast_to(a, ball.c.shape)) for a in parts))
 
 
 def _present(ball: Ball) -> Array:
