@@ -7,6 +7,7 @@ their traces for the whole sequence, so without full recurrence a pass is a sing
 from __future__ import annotations
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,15 @@ import numpy as np
 import ipu_codelets
 import ipu_emulator as ipu
 from ipu_impl.call import SAVED, Call
-from ipu_impl.linear import Recurrence, sum_rows, vertex
-from ipu_impl.tiling import Grid, cut_lanes
+from ipu_impl.lanes import Lanes
+from ipu_impl.linear import Recurrence
 from snnref.spec import vocabulary as names
 
 #: Rough counts of worker instructions for a step of two lanes, for cycle estimates.
 _INSTRUCTIONS = {"Forward": 40, "Backward": 90}
 
 
-class Layer:
+class Layer(Lanes):
     """One layer's variables and programs, inside any graph.
 
     Attributes:
@@ -32,16 +33,13 @@ class Layer:
     """
 
     def __init__(self, graph: ipu.Graph, call: Call, folder: Path | None = None) -> None:
-        self.graph, self.call, self._folder = graph, call, folder
-        self._steps, batch, neurons = call.shape
-        self._lanes = batch * neurons
-        self._widths, self._tiles = self._place()
-        self._grids: dict[int, Grid] = {}
-        self._edges: dict[str, ipu.Tensor | ipu.Regions] = {}
+        self.call, (_, batch, neurons) = call, call.shape
+        used = {*call.given, *call.outputs, *call.saved.values(), "spikes", "v"}
+        traces = sum(len(call.shape_of(name)) == 3 for name in used)
+        super().__init__(graph, call, traces, call.neuron.recurrence == "full", folder)
         self._nothing = {
             dtype: graph.add_variable(dtype, 0, "nothing") for dtype in (call.dtype, "float")
         }
-        self.tensors: dict[str, ipu.Tensor] = {}
         self._recurrence = None
         for name, shape in call.inputs:
             if call.is_matrix(name):
@@ -53,43 +51,10 @@ class Layer:
             else:
                 self._add_trace(name)
 
-    def _place(self) -> tuple[list[int], np.ndarray]:
-        call, target = self.call, self.graph.target
-        used = {*call.given, *call.outputs, *call.saved.values(), "spikes", "v"}
-        traces = sum(len(call.shape_of(name)) == 3 for name in used)
-        # The rest of a tile is for code, exchange and the recurrent matrix.
-        budget = target.bytes_per_tile // (3 if call.neuron.recurrence == "full" else 2)
-        lane = traces * self._steps * (2 if call.dtype == "half" else 4) + 128
-        return cut_lanes(self._lanes, target.num_tiles, target.workers, budget // lane)
-
-    def _vertex(self, name: str) -> str:
-        return vertex(self.graph, name, self.call.dtype, self._folder)
-
-    def _grid(self, rows: int) -> Grid:
-        if rows not in self._grids:
-            self._grids[rows] = Grid([rows], self._widths)
-        return self._grids[rows]
-
-    def _add_rows(self, name: str, rows: int, dtype: str) -> ipu.Tensor:
-        """A [rows, lanes] variable with each column on its lane's tile, for the field ``name``."""
-        grid = self._grid(rows)
-        stored = self.graph.add_variable(dtype, rows * self._lanes, name)
-        self._edges[name] = blocks = grid.blocks(stored)
-        self.graph.set_tile_mapping(blocks, self._tiles)
-        return grid.as_matrix(stored).reshape(rows, self._lanes)
-
     def _add_trace(self, name: str) -> None:
         shape = self.call.shape_of(name)
         rows = self._steps if len(shape) == 3 else 1
         self.tensors[name] = self._add_rows(name, rows, self.call.dtype).reshape(shape)
-
-    def _add_parameter(self, name: str, shape: tuple[int, ...]) -> None:
-        self.tensors[name] = values = self.graph.add_variable(self.call.dtype, shape, name)
-        self.graph.map_linearly(values, grain=96)
-        if values.size == 1:
-            self._edges[name] = values.flatten()
-        else:
-            self._edges[name] = self._grid(1).blocks(values.broadcast_to(self.call.shape[1:]))
 
     def _add_neurons(self, kind: str, edges: list[str], **fields: Any) -> ipu.Execute:
         """A compute set with a vertex for each block. Edges that were never added are empty."""
@@ -108,20 +73,6 @@ class Layer:
         cycles = (widths + 1) // 2 * (steps + 1) * _INSTRUCTIONS[kind]
         self.graph.add_vertices(compute_set, name, self._tiles, fields, cycles)
         return ipu.Execute(compute_set)
-
-    def _add_clock(self, program: ipu.Sequence) -> ipu.Regions:
-        """A counter for each worker, set to zero. Poplar's Repeat has no index of its own."""
-        zeros = np.zeros((len(self._widths), self.graph.target.workers), np.uint32)
-        source = self.graph.add_constant(zeros, "zeros")
-        clock = self.graph.add_variable("unsigned", zeros.shape, "clock")
-        for tensor in (source, clock):
-            self.graph.set_tile_mapping(tensor, self._tiles)
-        program.add(ipu.Copy(source, clock))
-        return clock.split()
-
-    def _feedback(self, partials: ipu.Tensor) -> ipu.Regions:
-        grid = self._grid(len(partials))
-        return grid.blocks(grid.in_block_order(partials))
 
     def forward(self) -> ipu.Program:
         """The program that computes the traces from ``x``."""
@@ -198,22 +149,6 @@ class Layer:
         program.add(step)
         program.add(end)
 
-    def _sum_lanes(self, sums: dict[str, ipu.Tensor], program: ipu.Sequence) -> None:
-        """Turn each parameter's gradient in each lane into its gradient."""
-        call, (_, batch, neurons) = self.call, self.call.shape
-        self._vertex("SumRows")
-        for shape in ((neurons,), ()):
-            group = [name for name in sums if call.shape_of(name) == shape]
-            if not group:
-                continue
-            matrix = ipu.concat([sums[name].reshape(batch, neurons) for name in group], 1)
-            if not shape:
-                per_neuron = sum_rows(self.graph, matrix, "float", program, "batch sums")
-                matrix = per_neuron.reshape(len(group), neurons).transpose()
-            total = sum_rows(self.graph, matrix, call.dtype, program, "parameter gradients")
-            for name, gradient in zip(group, total.reshape(len(group), *shape)):
-                self.tensors[f"grad_{name}"] = gradient
-
 
 @dataclasses.dataclass(frozen=True)
 class Built:
@@ -224,8 +159,15 @@ class Built:
     inputs: dict[str, ipu.Tensor]
     outputs: dict[str, ipu.Tensor]
 
+    def __post_init__(self) -> None:
+        for name, tensor in self.inputs.items():
+            self.graph.create_host_write(name, tensor)
+        for name, tensor in self.outputs.items():
+            self.graph.create_host_read(name, tensor)
 
-def build(call: Call, target: ipu.Target | None = None, folder: Path | None = None) -> Built:
+
+@functools.singledispatch
+def build(call: Any, target: ipu.Target | None = None, folder: Path | None = None) -> Built:
     """The graph of a call, on one Mk2 unless told. Sources in ``folder`` replace our own."""
     graph, program = ipu.Graph(target), ipu.Sequence()
     layer = Layer(graph, call, folder)
@@ -235,8 +177,4 @@ def build(call: Call, target: ipu.Target | None = None, folder: Path | None = No
     if call.gradients:
         program.add(layer.backward())
     outputs = {name: layer.tensors[name] for name in call.outputs}
-    for name, tensor in inputs.items():
-        graph.create_host_write(name, tensor)
-    for name, tensor in outputs.items():
-        graph.create_host_read(name, tensor)
     return Built(graph, program, inputs, outputs)

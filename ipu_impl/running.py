@@ -14,7 +14,7 @@ from typing import Any, Iterator
 import numpy as np
 
 import ipu_emulator as ipu
-from ipu_impl.call import Call
+from ipu_impl.lanes import Layout
 from ipu_impl.layer import build
 from snnref.spec import Numerics, Unavailable, Unsupported, UsageError
 from snnref.spec.vocabulary import unknown
@@ -90,6 +90,8 @@ def floating_point(numerics: Numerics) -> ipu.FloatingPoint:
     """The tiles' settings that honour ``numerics``."""
     if numerics.storage not in ("fp32", "fp16"):
         raise Unsupported(f"the IPU stores float and half, not {numerics.storage}")
+    if numerics.state:
+        raise Unsupported(f"the codelets keep states in {numerics.storage}, like the rest")
     if numerics.accumulator == "fp64":
         raise Unsupported("the IPU accumulates in float, not fp64")
     if numerics.function_ulps < 1:
@@ -144,7 +146,7 @@ class Runner:
 
     def __init__(
         self,
-        call: Call,
+        call: Layout,
         options: Options | None = None,
         target: ipu.Target | None = None,
         folder: Path | None = None,
@@ -157,7 +159,7 @@ class Runner:
         self.engine = start(built.graph, built.program, numerics, options, shared=True)
         self._lock = threading.Lock()
 
-    def __call__(self, **arrays: np.ndarray) -> dict[str, np.ndarray]:
+    def __call__(self, /, **arrays: np.ndarray) -> dict[str, np.ndarray]:
         shapes = {name: np.shape(array) for name, array in arrays.items()}
         if shapes != self.call.given:
             raise UsageError(f"this graph takes {self.call.given}, not {shapes}")
@@ -169,11 +171,11 @@ class Runner:
 
 
 _MOST_RUNNERS, _MOST_BYTES = 128, 3 << 30
-_runners: dict[tuple[Call, Options], Runner] = {}  # the least recently used first
+_runners: dict[tuple[Layout, Options], Runner] = {}  # the least recently used first
 _runners_lock = threading.Lock()
 
 
-def runner(call: Call, options: Options) -> Runner:
+def runner(call: Layout, options: Options) -> Runner:
     """A runner from a cache of those used last, which is bounded in number and in memory."""
     with _runners_lock:
         found = _runners.pop((call, options), None)

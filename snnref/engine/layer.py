@@ -8,19 +8,19 @@ from typing import Any, Iterable
 import numpy as np
 
 from snnref.engine.cells import parameter_table
+from snnref.engine.generated.layer import run_generated
 from snnref.engine.jit import memory
 from snnref.engine.jit.program import ieee_arithmetic
 from snnref.engine.jit.simd import LANES
 from snnref.engine.kernels import switches as on
-from snnref.engine.kernels.events import divisor
-from snnref.engine.layer_plan import LayerPlan
-from snnref.spec import Neuron, Numerics, Unsupported, UsageError, backend, preset
+from snnref.engine.layer_plan import STAGGER, THREADED_FROM, LayerPlan, in_panels
+from snnref.models import Described, model_of, preset
+from snnref.spec import Neuron, Numerics, Unsupported, UsageError, backend
 from snnref.spec import vocabulary as names
-
-_THREADED_FROM = 1 << 17  # neuron-steps; below this, waking a thread costs more than it saves
+from snnref.spec.signature import Signature
+from snnref.tracing.printing import is_generated, provenance
 
 _SHARED = tuple(name for name in on.ROWS if name != "recurrent")
-_STAGGER = 13 * memory.ALIGNMENT
 
 _plan = functools.lru_cache(maxsize=16)(LayerPlan)
 
@@ -29,6 +29,8 @@ def require(numerics: Numerics) -> None:
     """Raise ``Unsupported`` unless the engine's arithmetic is within what ``numerics`` allows."""
     if numerics.storage not in ("fp32", "fp16"):
         raise Unsupported(f"the Numba engine stores fp32 or fp16, not {numerics.storage}")
+    if numerics.state:
+        raise Unsupported(f"the Numba engine keeps states in {numerics.storage}, like the rest")
     if numerics.accumulator == "fp64":
         raise Unsupported("the Numba engine sums in fp32, not fp64")
     if numerics.overflow != "inf":
@@ -37,46 +39,43 @@ def require(numerics: Numerics) -> None:
         raise Unsupported("the Numba engine's exp and division need function_ulps of 1 or more")
 
 
-@backend(where="Numba engine, on the host")
+def _where(neuron: Described | None = None) -> str:
+    return f"Numba engine, on the host{provenance(neuron and preset(neuron))}"
+
+
+@backend(where=_where)
 def numba_backend(
-    neuron: str | Neuron = "paper.lif",
+    neuron: Described = "paper.lif",
     numerics: str | Numerics = "fp32",
     *,
     x: Any = None,
-    beta: Any = None,
-    threshold: Any = None,
-    alpha: Any = None,
-    gain: Any = None,
-    bias: Any = None,
-    v_reset: Any = None,
-    recurrent: Any = None,
-    v0: Any = None,
-    i0: Any = None,
-    spikes0: Any = None,
-    d_spikes: Any = None,
-    d_v: Any = None,
-    d_i: Any = None,
-    gradients: Iterable[str] | bool | None = None,
+    gradients: Any = None,
+    **inputs: Any,
 ) -> dict[str, np.ndarray]:
-    """Run a layer. Arguments and results are those of :func:`snnref.simulate`.
+    """Run a layer of any neuron or model. Arguments and results are :func:`snnref.simulate`'s.
 
     Inputs are converted to the storage format of ``numerics``, and results come in it.
     ``gradients`` names the inputs to differentiate. By default a cotangent gives them all.
     """
-    inputs = {name: value for name, value in locals().items() if name in names.INPUTS}
-    neuron, numerics = preset(neuron), Numerics.named(numerics)
+    chosen, numerics = preset(neuron), Numerics.named(numerics)
     require(numerics)
+    model = model_of(chosen) if is_generated(chosen) else None
+    signature = model.signature if model else names.signature_of(chosen)
+    if "gradients" in signature.inputs:  # the model's own name comes first
+        inputs["gradients"], gradients = gradients, None
     with ieee_arithmetic():
-        given = names.validate(neuron, inputs)
+        given = signature.validate({"x": x, **inputs})
         stored = {name: np.asarray(array, numerics.dtype) for name, array in given.items()}
-        return _run(neuron, numerics, stored, _wanted(neuron, stored, gradients))
+        wanted = _wanted(signature, stored, gradients)
+        if model:
+            return run_generated(model, numerics, stored, wanted)
+        return _run(chosen, numerics, stored, wanted)
 
 
 def _wanted(
-    neuron: Neuron, given: Iterable[str], gradients: Iterable[str] | bool | None
+    signature: Signature, given: Iterable[str], gradients: Iterable[str] | bool | None
 ) -> list[str]:
-    outputs, seeded = names.outputs_of(neuron), not set(given).isdisjoint(names.COTANGENTS)
-    known = [name for name in names.DIFFERENTIABLE if f"grad_{name}" in outputs]
+    known, seeded = signature.differentiable, not set(given).isdisjoint(signature.cotangents)
     if gradients is None or isinstance(gradients, bool):
         gradients = known if seeded and gradients is not False else []
     asked = [gradients] if isinstance(gradients, str) else list(gradients)
@@ -85,14 +84,7 @@ def _wanted(
             raise names.unknown("differentiable input of this neuron", name, known)
         if not seeded:
             raise UsageError(f"the gradient of {name} needs a cotangent, such as d_spikes")
-    return [name for name in outputs if name in names.TRACES or name[len("grad_") :] in asked]
-
-
-def _in_panels(square: np.ndarray) -> np.ndarray:
-    strips = square.reshape(len(square), -1, divisor(len(square))).swapaxes(0, 1)
-    panels = memory.empty(strips.shape)
-    panels[...] = strips
-    return panels
+    return [*signature.traces, *(f"grad_{name}" for name in known if name in asked)]
 
 
 def _run(
@@ -119,7 +111,7 @@ def _run(
     if full:
         weights = memory.zeros((plan.width, plan.width))
         weights[:count, :count] = given.get("recurrent", 0)
-        arrays["recurrent"], arrays["transposed"] = _in_panels(weights), _in_panels(weights.T)
+        arrays["recurrent"], arrays["transposed"] = in_panels(weights), in_panels(weights.T)
     if backward:
         arrays["sums"] = memory.zeros((plan.groups, len(on.ROWS), plan.width))
         if full and summed:
@@ -128,11 +120,11 @@ def _run(
     written = [name for name in names.outputs_of(neuron) if backward or name in names.TRACES]
     origin = memory.pointer(arrays["x"])
     results = {
-        name: memory.empty(names.shape_of(name, neuron, shape), dtype, origin + k * _STAGGER)
+        name: memory.empty(names.shape_of(name, neuron, shape), dtype, origin + k * STAGGER)
         for k, name in enumerate(written, 1)
         if name[len("grad_") :] not in on.ROWS
     }
-    plan.program.run({**arrays, **results}, threaded=given["x"].size >= _THREADED_FROM)
+    plan.program.run({**arrays, **results}, threaded=given["x"].size >= THREADED_FROM)
 
     for name in summed:
         if name in rows:

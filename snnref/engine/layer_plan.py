@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import math
+from typing import Tuple
+
 import numpy as np
 
 from snnref.engine.cells import NOWHERE, SPECIALISE_FROM, Cells
+from snnref.engine.jit import memory
 from snnref.engine.jit.program import Matrix, Program, padded, pieces
 from snnref.engine.jit.simd import LANES
 from snnref.engine.kernels import switches as on
@@ -24,6 +28,52 @@ _TAPE_FLOATS = 1 << 15  # a block's tapes stay in the second-level cache until i
 _FAR_BYTES = 1 << 23
 _FAR_TAPE_FLOATS = 1 << 19  # from main memory, long rows gain more than small tapes do
 _GROUPS = 8
+THREADED_FROM = 1 << 17  # neuron-steps; below this, waking a thread costs more than it saves
+STAGGER = 13 * memory.ALIGNMENT  # bytes between the starts of arrays that are walked together
+
+
+#: A block's group, its first sample and number of samples, and the same for its neurons.
+Block = Tuple[int, int, int, int, int]
+
+
+def is_far(shape: tuple[int, ...], itemsize: int) -> bool:
+    """Whether a trace is too large for the caches."""
+    return math.prod(shape) * itemsize >= _FAR_BYTES
+
+
+def share_out(
+    shape: tuple[int, ...], tapes: int, far: bool, full: bool
+) -> tuple[int, list[list[Block]]]:
+    """The number of groups of samples, which each have their own sums, and each task's blocks."""
+    steps, batch, count = shape
+    if full:
+        columns, rows = padded(count), min(12, -(-batch // 2))
+    else:
+        tape = _FAR_TAPE_FLOATS // tapes if far else _TAPE_FLOATS
+        longest = min(tape // steps, batch * count // (2 * _GROUPS))  # leave tasks to share
+        columns = min(padded(count), max(256, 1 << longest.bit_length()))
+        rows = max(1, _TAPE_FLOATS // (steps * columns))
+    blocks = pieces(batch, rows)
+    groups = pieces(len(blocks), -(-len(blocks) // _GROUPS))
+    return len(groups), [
+        [(group, *block, *span) for block in blocks[first : first + length]]
+        for group, (first, length) in enumerate(groups)
+        for span in pieces(count, columns)
+    ]
+
+
+def in_panels(square: np.ndarray) -> np.ndarray:
+    strips = square.reshape(len(square), -1, divisor(len(square))).swapaxes(0, 1)
+    panels = memory.empty(strips.shape)
+    panels[...] = strips
+    return panels
+
+
+def panels_of(program: Program, name: str, width: int, index: int = 0) -> Panels:
+    """An argument that holds square matrices, each as :func:`in_panels` lays it out."""
+    strip = divisor(width)
+    first = program.argument(name, strip).at(index * width * width // strip)
+    return Panels(first, width, width // strip)
 
 
 class LayerPlan:
@@ -48,31 +98,12 @@ class LayerPlan:
         self._staged = bool(count % LANES or mode & on.FULL)
         self._mode = mode | on.START
         if not self._staged:
-            far = self._large and steps * batch * count * self._itemsize >= _FAR_BYTES
+            far = is_far(shape, self._itemsize)
             self._mode |= on.PACKED * (self._itemsize == 2) | on.FAR * far
 
-        if mode & on.FULL:
-            columns, rows = self.width, min(12, -(-batch // 2))
-        else:
-            tapes = 2 if mode & on.TAPE_I else 1
-            tape = _FAR_TAPE_FLOATS // tapes if self._mode & on.FAR else _TAPE_FLOATS
-            longest = min(tape // steps, batch * count // (2 * _GROUPS))  # leave tasks to share
-            columns = min(self.width, max(256, 1 << longest.bit_length()))
-            rows = max(1, _TAPE_FLOATS // (steps * columns))
-        blocks = pieces(batch, rows)
-        groups = pieces(len(blocks), -(-len(blocks) // _GROUPS))
-        self.groups = len(groups)
-        self.program.stage(
-            [
-                [
-                    call
-                    for block in blocks[first : first + length]
-                    for call in self._block(group, *block, *span)
-                ]
-                for group, (first, length) in enumerate(groups)
-                for span in pieces(count, columns)
-            ]
-        )
+        tapes, far = 2 if mode & on.TAPE_I else 1, bool(self._mode & on.FAR)
+        self.groups, tasks = share_out(shape, tapes, far, bool(mode & on.FULL))
+        self.program.stage([[call for at in task for call in self._block(*at)] for task in tasks])
 
     def _block(self, group: int, b: int, rows: int, n: int, columns: int) -> list[np.ndarray]:
         with self.program.scope():
@@ -101,9 +132,7 @@ class LayerPlan:
             return inner
 
         def weights(name: str, index: int = 0) -> Panels:
-            strip = divisor(width)
-            first = program.argument(name, strip).at(index * width * width // strip)
-            return Panels(first, width, width // strip)
+            return panels_of(program, name, width, index)
 
         def listed(z: Matrix, count: int) -> Operand:
             return Operand(z, count, columns).listed(program.scratch, VALUES)

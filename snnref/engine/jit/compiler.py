@@ -118,6 +118,12 @@ class Kernel:
         return module
 
 
+def resolve(builder: Any, buffers: Any, word: Any) -> Any:
+    """The address that a pointer argument stands for, as an integer."""
+    base = builder.gep(buffers, [builder.lshr(word, I64(BUFFER_SHIFT))])
+    return builder.add(builder.load(base), builder.and_(word, I64((1 << BUFFER_SHIFT) - 1)))
+
+
 def _unpacker(kinds: list[Any], first: int | None) -> Any:
     """An intrinsic that reads a call's words as a tuple of typed arguments."""
     result = types.BaseTuple.from_types(kinds)
@@ -129,9 +135,7 @@ def _unpacker(kinds: list[Any], first: int | None) -> Any:
             words[0] = I64(first)
         for k, kind in enumerate(kinds):
             if isinstance(kind, types.CPointer):
-                base = builder.gep(buffers, [builder.lshr(words[k], I64(BUFFER_SHIFT))])
-                place = builder.and_(words[k], I64((1 << BUFFER_SHIFT) - 1))
-                pointer = builder.add(builder.load(base), place)
+                pointer = resolve(builder, buffers, words[k])
                 words[k] = builder.inttoptr(pointer, context.get_value_type(kind))
         return context.make_tuple(builder, result, words)
 

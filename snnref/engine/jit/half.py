@@ -20,7 +20,7 @@ def _int(value: int) -> ir.Constant:
     return constant(_INTS, value)
 
 
-def _widen(b: Any, shorts: Any) -> Any:
+def widen(b: Any, shorts: Any) -> Any:
     if host.CONVERTS_HALF:
         return b.fpext(b.bitcast(shorts, _HALVES), FLOATS)
     bits = b.zext(shorts, _INTS)
@@ -32,7 +32,7 @@ def _widen(b: Any, shorts: Any) -> Any:
     return b.bitcast(b.or_(wide, b.shl(b.xor(bits, size), _int(16))), FLOATS)
 
 
-def _narrow(b: Any, floats: Any) -> Any:
+def narrow(b: Any, floats: Any) -> Any:
     if host.CONVERTS_HALF:
         return b.bitcast(b.fptrunc(floats, _HALVES), _SHORTS)
     bits = b.bitcast(floats, _INTS)
@@ -54,10 +54,10 @@ def load_half(context: Any, pointer: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         source = simd.address(builder, values[0], values[1], _SHORTS)
-        return _widen(builder, builder.load(source, align=1))
+        return widen(builder, builder.load(source, align=1))
 
     return simd.vector(pointer, types.int64), emit
 
 
-store_half, stream_half = simd.storer(False, _narrow), simd.storer(True, _narrow)
-to_half = simd.elementwise(lambda builder, a: _widen(builder, _narrow(builder, a)))
+store_half, stream_half = simd.storer(False, narrow), simd.storer(True, narrow)
+to_half = simd.elementwise(lambda builder, a: widen(builder, narrow(builder, a)))

@@ -28,6 +28,7 @@ intrinsic: Any = extending.intrinsic  # its stubs do not know that callers omit 
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
+DOUBLES, WORDS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(I64, LANES)
 
 
 class Lanes(types.Type):
@@ -58,7 +59,7 @@ def call(builder: Any, name: str, result: ir.Type, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
-def _math(builder: Any, name: str, *values: Any) -> Any:
+def maths(builder: Any, name: str, *values: Any) -> Any:
     kind = values[0].type
     bits = 64 if isinstance(kind.element, ir.DoubleType) else 32
     return call(builder, f"llvm.{name}.v{kind.count}f{bits}", kind, *values)
@@ -114,15 +115,15 @@ def elementwise(emit: Callable[..., Any]) -> Any:
 
 splat = elementwise(lambda builder, a: a)
 negative = elementwise(lambda builder, a: builder.fneg(a))
-magnitude = elementwise(lambda builder, a: _math(builder, "fabs", a))
-sqrt = elementwise(lambda builder, a: _math(builder, "sqrt", a))
-rint = elementwise(lambda builder, a: _math(builder, "rint", a))
+magnitude = elementwise(lambda builder, a: maths(builder, "fabs", a))
+sqrt = elementwise(lambda builder, a: maths(builder, "sqrt", a))
+rint = elementwise(lambda builder, a: maths(builder, "rint", a))
 
 
 @intrinsic
 def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c, with one rounding where the processor can."""
-    return vector(a, b, c), _lowering(lambda builder, *values: _math(builder, "fmuladd", *values))
+    return vector(a, b, c), _lowering(lambda builder, *values: maths(builder, "fmuladd", *values))
 
 
 @intrinsic
@@ -130,22 +131,31 @@ def where(context: Any, condition: Any, a: Any, b: Any) -> Any:
     return vector(condition, a, b), _lowering(ir.IRBuilder.select)
 
 
+def wide_exp(builder: Any, a: Any, sign: float = 1.0) -> Any:
+    """exp(sign·a) in fp64, good to 3e-10, of floats that are no larger than 700."""
+    power = builder.fmul(builder.fpext(a, DOUBLES), constant(DOUBLES, sign * math.log2(math.e)))
+    shifter = constant(DOUBLES, 1.5 * 2**52 + 1023)  # leaves the biased exponent in the low bits
+    shifted = builder.fadd(power, shifter)
+    fraction = builder.fsub(power, builder.fsub(shifted, shifter))
+    series = [math.log(2) ** n / math.factorial(n) for n in range(9)]
+    scale = builder.shl(builder.bitcast(shifted, WORDS), constant(WORDS, 52))
+    return builder.fmul(polynomial(builder, series, fraction), builder.bitcast(scale, DOUBLES))
+
+
+def polynomial(builder: Any, coefficients: list[float], a: Any) -> Any:
+    """The constant term comes first."""
+    total = constant(a.type, coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = maths(builder, "fmuladd", total, a, constant(a.type, coefficient))
+    return total
+
+
 @elementwise
 def exp_minus(builder: Any, a: Any) -> Any:
     """exp(−a) for a ≥ 0, worked in fp64 and so good to 0.51 ulp, subnormal results included."""
-    doubles, words = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(I64, LANES)
     limit = constant(FLOATS, 200.0)
     a = builder.select(builder.fcmp_ordered(">", a, limit), limit, a)
-    power = builder.fmul(builder.fpext(a, doubles), constant(doubles, -math.log2(math.e)))
-    shifter = constant(doubles, 1.5 * 2**52 + 1023)  # leaves the biased exponent in the low bits
-    shifted = builder.fadd(power, shifter)
-    fraction = builder.fsub(power, builder.fsub(shifted, shifter))
-    series = [constant(doubles, math.log(2) ** n / math.factorial(n)) for n in range(9)]
-    total = series.pop()
-    while series:
-        total = _math(builder, "fmuladd", total, fraction, series.pop())
-    scale = builder.shl(builder.bitcast(shifted, words), constant(words, 52))
-    return builder.fptrunc(builder.fmul(total, builder.bitcast(scale, doubles)), FLOATS)
+    return builder.fptrunc(wide_exp(builder, a, -1.0), FLOATS)
 
 
 def address(builder: Any, pointer: Any, index: Any, kind: ir.VectorType) -> Any:
