@@ -44,6 +44,17 @@ MORE_SURROGATES = (
     "multi_gaussian",
     "window",
     "periodic_exponential",
+    "boxcar",
+    "tent",
+    "erfc",
+    "circle",
+    "log_abs",
+    "q_pseudo_spike",
+    "capped_reciprocal",
+    "leaky_relu",
+    "log_tailed_relu",
+    "spike_rate_escape",
+    "signed",
 )
 
 

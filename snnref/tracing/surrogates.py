@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import Any, Callable
 
-from snnref.spec.errors import unknown
+from snnref.spec.errors import UsageError, unknown
 from snnref.tracing.values import apply
 
 
@@ -33,8 +33,26 @@ def _multi_gaussian(e: Any, k: Any, threshold: Any) -> Any:
 
 
 def _periodic_exponential(e: Any, k: Any, threshold: Any) -> Any:
-    nearest = apply("maximum", apply("floor", e / threshold + 0.5), 0) * threshold
-    return k / threshold * _exp(-k / threshold * abs(e - nearest))
+    """A peak at each multiple of the threshold. Above the first, it falls twice as fast."""
+    turns = (e + threshold) / threshold - 0.5
+    offset = threshold * (2 * (turns - apply("floor", turns)) - 1)
+    return _exp(-k * abs(apply("where", e < 0, e, offset)))
+
+
+def _circle(e: Any, k: Any, threshold: Any) -> Any:
+    square = k * k + e * e
+    root = apply("sqrt", square)
+    return k * (1 / root - e * e / (square * root))
+
+
+def _q_pseudo_spike(e: Any, k: Any, threshold: Any) -> Any:
+    if isinstance(k, (int, float)) and k <= 1:
+        raise UsageError(f"the surrogate q_pseudo_spike needs a slope above 1, not {k:g}")
+    return _exp(-k * apply("log", 1 + 2 / (k - 1) * abs(e)))
+
+
+def _log_tailed_relu(e: Any, k: Any, threshold: Any) -> Any:
+    return apply("where", e > 0, 1 / apply("maximum", e, 1), k)
 
 
 SURROGATES: dict[str, Callable[[Any, Any, Any], Any]] = {
@@ -57,6 +75,17 @@ SURROGATES: dict[str, Callable[[Any, Any, Any], Any]] = {
     "multi_gaussian": _multi_gaussian,
     "window": lambda e, k, threshold: (e >= -1 / k) / threshold,
     "periodic_exponential": _periodic_exponential,
+    "boxcar": lambda e, k, threshold: (e > -0.5 / k) * (e <= 0.5 / k),
+    "tent": lambda e, k, threshold: k * apply("maximum", 1 - abs(e), 0),
+    "erfc": lambda e, k, threshold: 2 / math.sqrt(math.pi) * _exp(-((k * e) ** 2)),
+    "circle": _circle,
+    "log_abs": lambda e, k, threshold: 1 / (1 / k + abs(e)),
+    "q_pseudo_spike": _q_pseudo_spike,
+    "capped_reciprocal": lambda e, k, threshold: 1 / apply("maximum", abs(e), 1 / k),
+    "leaky_relu": lambda e, k, threshold: apply("where", e >= 0, 1, k),
+    "log_tailed_relu": _log_tailed_relu,
+    "spike_rate_escape": lambda e, k, threshold: k * _exp(-abs(e - 1)),
+    "signed": lambda e, k, threshold: apply("where", e < 0, k, -k),
 }
 
 
