@@ -47,7 +47,9 @@ def _generated(model: Model, dtype: str, inputs: Mapping[str, Any]) -> tuple[Lay
 def make_backend(place: str, folder: Path | None = None, target: Target | None = None) -> Backend:
     """The backend of a place. Sources in ``folder`` replace our own, to test the judge."""
 
-    def run(neuron: Described, numerics: str | Numerics, x: Any, *more: Any, **inputs: Any) -> Arrays:
+    def run(
+        neuron: Described, numerics: str | Numerics, x: Any, *more: Any, **inputs: Any
+    ) -> Arrays:
         """Run a layer of any neuron or model, forward and, given a cotangent, backward.
 
         The inputs are those of :func:`snnref.simulate`. A ``Neuron``'s may also come in order.

@@ -6,9 +6,14 @@ from typing import Any
 
 import pytest
 
+from snnref._accept_flags import ACCEPT_FLAGS
+
 _OPTIONS = (
     ("backend", "a backend's name, module:function or file.py:function (default: numba, emulator)"),
-    ("neuron", "a preset (default: those of the paper that fit the backend's arguments)"),
+    (
+        "neuron",
+        "a preset or file.py:model (default: those of the paper that fit the backend's arguments)",
+    ),
     ("numerics", "a numerics profile (default: fp32 and fp16)"),
     ("set", "NAME=VALUE: change a field of the neuron, or pin a parameter"),
     ("scalar", "a parameter that has one value for the whole layer"),
@@ -19,7 +24,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("snnref", "spiking-neuron conformance (--pyargs snnref.suite)")
     for name, purpose in _OPTIONS:
         group.addoption(f"--snn-{name}", action="append", default=[], help=f"{purpose}; repeatable")
-    group.addoption("--snn-neurons", type=int, help="the layer's size, if only one is supported")
+    for flags, how in ACCEPT_FLAGS.items():
+        group.addoption(*(f"--snn-{flag}" for flag in flags), **how)
+    group.addoption("--snn-timeout", type=float, help="the limit on one call, in seconds")
     group.addoption("--snn-examples", type=int, help="how many cases Hypothesis draws")
     group.addoption("--snn-seed", type=int, default=0, help="seeds the drawn cases")
     group.addoption("--snn-data", help="a folder of MNIST or N-MNIST files to drive a layer with")

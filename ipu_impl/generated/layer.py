@@ -85,7 +85,9 @@ class ModelLayer(Lanes):
                 products = graph.add_compute_set(f"products after {vertex.name.lower()}")
                 for name, matrix, transposed in vertex.stage.products:
                     vectors = self._rows[f"vector {name}"]
-                    parts = self._matrices[matrix].multiply(start, products, vectors, not transposed)
+                    parts = self._matrices[matrix].multiply(
+                        start, products, vectors, not transposed
+                    )
                     self._edges[f"product {name}"] = self._feedback(parts)
                 step.add(ipu.Execute(products))
             for matrix in self._matrices:

@@ -152,8 +152,8 @@ class Setup:
         names, form = self.names, self.names.format_of(name, self.numerics)
         if name in names.parameters and not self.has_range(name):
             raise UsageError(
-                f"{name} has no range, so no case can vary it: give ranges={{{name!r}: (low, high)}}"
-                f" to the model or to the check (--range {name}=LOW:HIGH in a shell), or pin it"
+                f"{name} has no range, so no case can vary it: pin it, or give the model or the "
+                f"check ranges={{{name!r}: (low, high)}} (--range {name}=LOW:HIGH in a shell)"
             )
         top = 2.0**form.precision if names.is_whole(name) else form.largest
         low, high = self.accepts.ranges.get(name) or names.ranges.get(name) or (-top, top)

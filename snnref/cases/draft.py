@@ -81,7 +81,7 @@ class Draft:
         for factors in (_TRIALS, _REFINED):
             trials = x.clip(factors * (self.unit if factors is _REFINED else np.ones(size)))
             cells = Cells(_unconnected(self.setup.model), given, trials.shape)
-            state, counts = {name: cells.zero for name in self.setup.model.carried}, cells.zero
+            state, counts = dict.fromkeys(self.setup.model.carried, cells.zero), cells.zero
             for _ in range(_TRIAL_STEPS):
                 state = cells.step(state, {**dict.fromkeys(self.names.drives, 0.0), "x": trials})
                 counts = counts + state["spikes"]
@@ -197,8 +197,8 @@ class Draft:
             for name in (
                 () if setup.varies("spikes0") else set(self.names.starts) & set(self.wanted)
             ):
-                own = self.values.get(name)
-                self.wanted[name] = np.where(spikes, own.clip(0.0) if own else 0, self.wanted[name])
+                rest = self.values[name].clip(0.0) if name in self.values else 0
+                self.wanted[name] = np.where(spikes, rest, self.wanted[name])
 
     def case(self, name: str) -> Case:
         if not all(

@@ -26,9 +26,10 @@ MEMORY, CALLS, AIM = "the memory", "the calls", "the aim"
 def factors(setup: Setup) -> dict[str, tuple[str, ...]]:
     """The classes of everything that this setup leaves free, the plainest first."""
     names, accepts = setup.names, setup.accepts
-    found = {axis: sizes.CLASSES for axis, size in zip(AXES, accepts.sizes) if size is None}
+    free = [axis for axis, size in zip(AXES, accepts.sizes) if size is None]
+    found: dict[str, tuple[str, ...]] = dict.fromkeys(free, sizes.CLASSES)
     if len(found) == 1 and max(size or 0 for size in accepts.sizes) > 300:
-        found = {axis: sizes.CLASSES[:-1] for axis in found}  # equal to that would be too large
+        found = dict.fromkeys(found, sizes.CLASSES[:-1])  # equal to that would be too large
     found[DRIVE] = values.DRIVES
     if any(map(setup.varies, names.cotangents)):
         found[COTANGENTS] = values.COTANGENTS

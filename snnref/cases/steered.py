@@ -103,7 +103,8 @@ def _steer_backward(draft: Draft, steering: _Steering) -> None:
         busy = draft.rng.random(draft.shape) < min(0.7, 6 / (steps * batch))
         return draft.rng.choice([-1.0, 1.0], draft.shape) * busy
 
-    d, targets, later = {name: sparse() for name in draft.cotangents}, sparse(), {}
+    d, targets = {name: sparse() for name in draft.cotangents}, sparse()
+    later: Values = {}
 
     def step(t: int, changes: Mapping[str, Any]) -> Values:
         drives = {**steering.others, "x": steering.x[t]}

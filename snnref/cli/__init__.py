@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import importlib
 import importlib.metadata
 import os
+import signal
 import sys
-from typing import Sequence
+import threading
+import traceback
+from typing import Iterator, Sequence
 
 import platformdirs
 
@@ -45,7 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     notes = os.path.join(platformdirs.user_cache_dir("snnref"), "hypothesis")
     os.environ.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", notes)
     try:
-        return module.run(options)
+        with _unwinding_on_sigterm(options.command != "train"):
+            return module.run(options)
     except UsageError as error:
         print(f"snnref: {error}", file=sys.stderr)
         return 2
@@ -55,3 +60,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("snnref: interrupted", file=sys.stderr)
         return 130
+    except (MemoryError, OSError) as error:
+        print(f"snnref: no verdict: {type(error).__name__}: {error}", file=sys.stderr)
+        return 2
+    except Exception:  # Python's own status would be 1, which says that the kernel is wrong
+        traceback.print_exc()
+        print("snnref: no verdict: this is a fault in snnref itself", file=sys.stderr)
+        return 2
+
+
+@contextlib.contextmanager
+def _unwinding_on_sigterm(wanted: bool) -> Iterator[None]:
+    """So that workers are stopped and unfinished files removed, as after Ctrl-C."""
+    if not wanted or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

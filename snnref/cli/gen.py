@@ -10,8 +10,9 @@ from snnref.cases.case import Setup
 from snnref.cli import options as shared
 from snnref.conformance.offline import generate
 from snnref.conformance.run import all_cases, check_draws
-from snnref.conformance.subject import split_settings
-from snnref.spec import Numerics, preset
+from snnref.conformance.subject import configured
+from snnref.spec import Neuron, Numerics
+from snnref.spec.backend import Accepts
 from snnref.spec.settings import parse_settings
 
 _INPUTS = ("x", "beta", "threshold", "alpha", "recurrent", "d_spikes")
@@ -25,18 +26,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--inputs",
         type=shared.names,
-        default=_INPUTS,
         metavar="NAMES",
-        help=f"the inputs that the kernel takes (default: those of {','.join(_INPUTS)} that apply)",
+        help=f"the inputs that the kernel takes (default: those of {','.join(_INPUTS)} that "
+        "apply; for a model, x, the parameters and d_spikes)",
     )
     parser.add_argument("--format", choices=("npz", "csv"), default="npz", help="of the case files")
 
 
 def run(options: argparse.Namespace) -> int:
     check_draws(options.examples, options.seed)
-    fields, pins = split_settings(parse_settings(options.set))
-    neuron, numerics = preset(options.neuron, **fields), Numerics.named(options.numerics)
-    setup = Setup.of(neuron, numerics, options.inputs, pins, options.scalars, options.neurons)
+    neuron, pins = configured(options.neuron, parse_settings(options.set))
+    inputs = options.inputs or _INPUTS
+    if not options.inputs and not isinstance(neuron, Neuron):
+        inputs = (
+            *neuron.signature.drives,
+            *neuron.signature.parameters,
+            *neuron.signature.cotangents[:1],
+        )
+    accepts = Accepts().updated(**shared.accepts(options))
+    numerics = Numerics.named(options.numerics)
+    setup = Setup.of(neuron, numerics, inputs, pins, options.scalars, accepts=accepts)
     cases = all_cases(setup, options.examples, options.seed)
     count = generate(options.folder, setup, cases, f".{options.format}")
     print(f"wrote {count} cases to {options.folder / 'cases'}")

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import dataclasses
 from pathlib import Path
 
 from snnref.cli import options as shared
+from snnref.conformance import registry
 from snnref.conformance.identify import identify_backend
+from snnref.conformance.isolated import TIMEOUT
 from snnref.conformance.offline import declared, read_trace
 from snnref.conformance.subject import Subject, split_settings
 from snnref.diagnosis.search import Diagnosis, diagnose
@@ -16,6 +19,7 @@ from snnref.files.traces import TEXT_SUFFIXES, TraceFile
 from snnref.report.record import write_json
 from snnref.spec import Neuron, Numerics, UsageError, preset
 from snnref.spec.settings import parse_settings
+from snnref.spec.vocabulary import signature_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,15 +31,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    settings, path = parse_settings(options.set), Path(options.subject)
-    shared.check_reports(options, path)
+    path = Path(options.subject)
+    shared.check_reports(options, path, registry.source_file(options.subject))
+    settings = parse_settings(options.set)
     fields, pins = split_settings(settings)
     expected = preset(options.neuron, **fields) if options.neuron else None
     if path.suffix.lower() in (".npz", *TEXT_SUFFIXES) or path.is_file():
         diagnosis = _from_file(path, options.numerics, expected or Neuron(**fields), pins)
     else:
         numerics = Numerics.named(options.numerics or "fp32")
-        diagnosis = identify_backend(Subject(options.subject), options.neuron, numerics, settings)
+        with contextlib.closing(Subject(options.subject, TIMEOUT)) as subject:
+            diagnosis = identify_backend(subject, options.neuron, numerics, settings)
     lines = sentences(diagnosis, expected, options.neuron)
     print("\n".join(lines))
     if options.json:
@@ -44,7 +50,8 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _from_file(path: Path, numerics: str | None, base: Neuron, pins: dict[str, float]) -> Diagnosis:
-    file = TraceFile.read(path)
+    everything = signature_of(Neuron(current=True, recurrence="self", reset="set"))
+    file = TraceFile.read(path, lambda _: everything)
     declaration = declared(path, file.meta, "paper.lif", numerics, {})[1]
     held, recurrent = {*file.arrays, *pins}, file.arrays.get("recurrent")
     full = recurrent is not None and recurrent.ndim == 2 and len(set(recurrent.shape)) == 1
@@ -54,7 +61,9 @@ def _from_file(path: Path, numerics: str | None, base: Neuron, pins: dict[str, f
         reset="set",
         count="multi" if "spikes0" in file.arrays and file.arrays["spikes0"].max() > 1 else "one",
     )
-    inputs, outputs = read_trace(file, widest, declaration, pins)
+    inputs, outputs = read_trace(
+        dataclasses.replace(file, names=signature_of(widest)), widest, declaration, pins
+    )
     diagnosis = diagnose([{**inputs, **outputs}], declaration, base)
     if not diagnosis.fits or diagnosis.constant or diagnosis.backward == "unexplained":
         for name in (name for name in outputs if file.resolution(name, declaration)):

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import os
 from pathlib import Path
-from typing import Sequence
+from typing import Any, Sequence
 
+from snnref._accept_flags import ACCEPT_FLAGS
 from snnref.conformance.result import Result
 from snnref.conformance.run import EXAMPLES
 from snnref.report import record, table
 from snnref.spec import UsageError
+from snnref.spec.settings import parse_accepts
 
 STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 
 def add_declaration(parser: argparse.ArgumentParser, many: bool = False) -> None:
     action, more = ("append", "; may be repeated") if many else ("store", "")
-    parser.add_argument("--neuron", action=action, metavar="NAME", help=f"a preset{more}")
+    parser.add_argument(
+        "--neuron", action=action, metavar="NAME", help=f"a preset, or file.py:model{more}"
+    )
     parser.add_argument(
         "--numerics",
         action=action,
@@ -50,7 +55,13 @@ def add_cases(parser: argparse.ArgumentParser) -> None:
         metavar="NAMES",
         help="parameters with one value for the layer, as in beta,threshold",
     )
-    add("--neurons", type=int, metavar="N", help="the layer's size, if only one is supported")
+    group = parser.add_argument_group("what the kernel accepts; cases are made to fit")
+    for flags, how in ACCEPT_FLAGS.items():
+        group.add_argument(*(f"--{flag}" for flag in flags), **how)
+
+
+def accepts(options: argparse.Namespace) -> dict[str, Any]:
+    return parse_accepts(functools.partial(getattr, options))
 
 
 def add_reports(parser: argparse.ArgumentParser) -> None:
@@ -63,9 +74,13 @@ def names(text: str) -> tuple[str, ...]:
 
 
 def check_reports(options: argparse.Namespace, *inputs: Path | None) -> None:
-    """Refuse at once a report that could not be written, or that would overwrite an input."""
-    taken = {os.path.realpath(path) for path in inputs if path}
-    for path in filter(None, (options.json, getattr(options, "html", None))):
+    """Refuse a report that could not be written or would replace an input, and remove older ones.
+
+    An older report would otherwise speak for a run that ends before it has a verdict.
+    """
+    taken = {Path(os.path.realpath(path)) for path in inputs if path}
+    reports = list(filter(None, (options.json, getattr(options, "html", None))))
+    for path in reports:
         parent = next(folder for folder in path.absolute().parents if folder.exists())
         if (
             path.is_dir()
@@ -73,9 +88,15 @@ def check_reports(options: argparse.Namespace, *inputs: Path | None) -> None:
             or not os.access(path if path.exists() else parent, os.W_OK)
         ):
             raise UsageError(f"cannot write {path}")
-        if os.path.realpath(path) in taken:
+        real = Path(os.path.realpath(path))
+        if real in taken or path.exists() and any(t.exists() and path.samefile(t) for t in taken):
             raise UsageError(f"{path} is named twice; a report would overwrite it")
-        taken.add(os.path.realpath(path))
+        among_inputs = taken.intersection(real.parents) and real.suffix not in (".json", ".html")
+        if real.is_file() and (among_inputs or real.suffix == ".py"):
+            raise UsageError(f"{path} is an input or source code; a report would overwrite it")
+        taken.add(real)
+    for path in (path for path in reports if path.is_file()):
+        Path(os.path.realpath(path)).unlink()
 
 
 def finish(options: argparse.Namespace, results: Sequence[Result]) -> int:

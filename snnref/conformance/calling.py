@@ -123,7 +123,7 @@ def _blamed(error: BaseException) -> Exception:
         if (
             isinstance(cause, MemoryError)
             or (isinstance(cause, ImportError) and cause is error)
-            or (isinstance(cause, OSError) and errno.errorcode.get(cause.errno) in _MACHINE_ERRORS)  # type: ignore[arg-type]
+            or (isinstance(cause, OSError) and errno.errorcode.get(cause.errno or 0, "") in _MACHINE_ERRORS)
             or any(words in str(cause).lower() for words in _OUT_OF_MEMORY)
         ):
             return Unavailable(

@@ -22,7 +22,7 @@ from snnref.spec import Neuron, Numerics, Unsupported, UsageError, preset
 from snnref.tracing.ties import arguments_of
 
 #: These start from rest, because what a starting state means depends on the convention.
-_PROBES = (
+_PROBES: tuple[tuple[sizes.Shape, space.Row], ...] = (
     ((10, 2, 12), {}),
     ((8, 2, 7), {space.DRIVE: "bursts"}),
     ((2, 2, 22), {space.AIM: "ties"}),
@@ -42,7 +42,7 @@ def probe(subject: Subject, setup: Setup) -> list[Trace]:
 
 
 def _untied(setup: Setup, trace: Trace) -> Trace:
-    """Without the gradients that a tie changes, which no convention of the plain neuron explains."""
+    """Without the gradients that a tie changes, which no plain convention explains."""
     sources = {k for pin in setup.pins.values() if callable(pin) for k in arguments_of(pin)}
     stale = {f"grad_{name}" for name in sources if isinstance(setup.neuron, Neuron)}
     return {name: array for name, array in trace.items() if name not in stale}

@@ -58,7 +58,7 @@ class Placed:
 
 
 def probe_heap(array: np.ndarray) -> None:
-    """Have a checking allocator look at the end of this array's block now, and not when it is freed."""
+    """Have a checking allocator look at the end of this array's block before it is freed."""
     while isinstance(array.base, np.ndarray):
         array = array.base
     if os.environ.get(CHECKED_HEAP) == str(os.getpid()) and array.flags.owndata and array.size:

@@ -8,7 +8,7 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
-from typing import Iterator, Mapping, Sequence
+from typing import Generator, Mapping, Sequence
 
 from threadpoolctl import threadpool_limits
 
@@ -39,7 +39,7 @@ def results_of(
     stimuli: Mapping[str, Array],
     folder: Path,
     timeout: float,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """The results in the order of ``pairs``, and the same as one process would give."""
     for subject, _ in pairs:
         subject.close()

@@ -36,3 +36,9 @@ def plan(
     for _, setup in found:
         space.factors(setup)
     return found
+
+
+def stands_in(judged: Setup, declined: Setup, neuron_named: bool, numerics_named: bool) -> bool:
+    """What a backend declines is no mark against it, if it ran all that the user asked for."""
+    other_neuron = neuron_named and judged.neuron_name != declined.neuron_name
+    return not other_neuron and not (numerics_named and judged.numerics != declined.numerics)

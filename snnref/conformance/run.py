@@ -157,7 +157,7 @@ def replay_case(
     saved = read_case(path)
     case, given = saved.case, {k: v for k, v in accepts.items() if v is not None}
     unnamed = {k for k in case.inputs if saved.model.signature.axes(k) in ("N", "NN")}
-    pins = {name: case.inputs[name] for name in unnamed.difference(subject.arguments)}
+    pins: dict[str, Any] = {name: case.inputs[name] for name in unnamed.difference(subject.arguments)}
     if neuron is None:
         pins.update(saved.ties)
     settings, accepts = {**pins, **settings}, {**saved.accepts, **given, "require": ()}

@@ -138,7 +138,7 @@ class Subject:
         return setup
 
     def _declared(self, numerics: str | Numerics) -> Numerics:
-        """The backend's own profile of a format, with any freedom in time or state that was asked."""
+        """The backend's own profile of a format, with any freedom asked in time or state."""
         asked = Numerics.named(numerics)
         plain = dataclasses.replace(asked, state="", recompute=False, time="sequential")
         if asked.name in self.traits.profiles or plain.name not in self.traits.profiles:
@@ -190,7 +190,8 @@ class Subject:
             summed = names.axes(name) in ("N", "NN") and array.dtype.kind == "f"
             wide = summed and array.dtype.itemsize > form.dtype.itemsize
             if not names.is_whole(name) and not wide and array.dtype.name != form.dtype.name:
-                detail = f"has dtype {array.dtype.name}, but {form.name} was declared ({form.dtype.name})"
+                declared = f"{form.name} was declared ({form.dtype.name})"
+                detail = f"has dtype {array.dtype.name}, but {declared}"
                 if array.dtype.name == "float32" and name in names.states and form.name != "fp64":
                     detail += f"; for a wider state, declare {setup.numerics.storage},state=fp32"
                 raise Breach(detail, name)
@@ -216,7 +217,7 @@ def from_layout(setup: Setup, name: str, array: Array, shape: tuple[int, ...]) -
 
 
 def configured(neuron: Described, settings: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The neuron with the conventions that ``settings`` change, and the parameters that they pin."""
+    """The neuron with the conventions that ``settings`` change, and the pinned parameters."""
     record = registry.neuron(neuron) if isinstance(neuron, str) else preset(neuron)
     fields, pins = split_settings(settings, record)
     return preset(record, **fields), pins
@@ -226,7 +227,8 @@ def split_settings(
     settings: Mapping[str, Any], neuron: Neuron | Model | None = None
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The changes to the neuron's conventions, and the pinned parameters."""
-    fields, pinnable = FIELDS, (*lif.PARAMETERS, *lif.STATE)
+    fields: tuple[str, ...] = FIELDS
+    pinnable: tuple[str, ...] = (*lif.PARAMETERS, *lif.STATE)
     if isinstance(neuron, Model):
         fields, pinnable = (
             tuple(neuron.choices),

@@ -52,10 +52,11 @@ def run_case(subject: Subject, setup: Setup, case: Case) -> Trial:
         return breached(case, breach)
 
 
-def _is_within(state: Array, ends: tuple[float, float]) -> bool:
-    """Whether a run can continue from it. A value at the format's end may have saturated."""
-    values = state.astype(np.float64)
-    return bool(np.all((ends[0] <= values) & (values <= ends[1]) & (abs(values) < 65504)))
+def _can_start_from(setup: Setup, name: str, state: Array) -> bool:
+    """A value at the format's end may have saturated."""
+    values, (low, high) = state.astype(np.float64), setup.range_of(name)
+    top = setup.names.format_of(name, setup.numerics).largest
+    return bool(np.all((low <= values) & (values <= high) & (abs(values) < top)))
 
 
 def _run_in_chunks(subject: Subject, setup: Setup, case: Case) -> Trial:
@@ -76,7 +77,7 @@ def _run_in_chunks(subject: Subject, setup: Setup, case: Case) -> Trial:
         for state, output, _ in carried_over if pieces else ():
             if setup.varies(state):
                 last = pieces[-1].outputs.get(output)
-                if last is None or not _is_within(last[-1], setup.range_of(state)):
+                if last is None or not _can_start_from(setup, state, last[-1]):
                     return run_case(subject, setup, dataclasses.replace(case, chunks=()))
                 inputs[state] = setup.store(last[-1].astype(np.float64), state)
         pieces.append(run_piece(inputs))

@@ -84,6 +84,11 @@ def described_ties(path: Path, meta: Mapping[str, Any]) -> dict[str, ties.Formul
         raise UsageError(f"{path} does not record valid ties ({error})") from None
 
 
+def tied_model(neuron: Neuron | Model, tied: Mapping[str, ties.Formula]) -> Model:
+    own = {name for formula in tied.values() for name in formula.arguments}
+    return with_ties(model_of(neuron), tied, own.difference(tied))[0]
+
+
 def fingerprint(neuron: Neuron | Model, numerics: Numerics, case: Case) -> str:
     """Version 1 of a manifest holds these too, so what it had must hash as it did."""
     declared = repr(numerics).replace(", state='', recompute=False, time='sequential'", "")
@@ -114,11 +119,12 @@ class Saved(NamedTuple):
 
 def read_case(path: Path) -> Saved:
     arrays, meta = read_npz(path, VERSION)
+    if "sparse_case" in meta:
+        raise UsageError(f"{path} holds a sparse network: run it with check_sparse(replay=...)")
     if "neuron" not in meta:
         raise UsageError(f"{path} is not a saved case; `snnref verify` judges a trace of your own")
     (neuron, numerics), tied = described(path, meta), described_ties(path, meta)
-    own = {k for formula in tied.values() for k in formula.arguments}
-    model = with_ties(model_of(neuron), tied, own.difference(tied))[0]
+    model = tied_model(neuron, tied)
     names = model.signature
     inputs = names.validate({k: v for k, v in arrays.items() if k in names.known_inputs})
     chunks, memory = meta.get("chunks") or [], meta.get("memory", "contiguous")

@@ -6,50 +6,49 @@ import csv
 import io
 import re
 from pathlib import Path
-from typing import Iterator, Mapping
+from typing import Iterator, Mapping, Sequence
 
 import numpy as np
 from charset_normalizer import from_bytes
 
 from snnref._files import atomic_write
 from snnref.spec import UsageError
-from snnref.spec import vocabulary as names
+from snnref.spec.errors import unknown
+from snnref.spec.signature import Signature
 
 MAX_BYTES = 256 << 20
 AXES = ("step", "sample", "neuron")
 _ALIASES = {"t": "step", "time": "step", "b": "sample", "batch": "sample", "n": "neuron"}
 _ALIASES.update({"spike": "spikes", "z": "spikes"})
-_MATRIX_COLUMN = re.compile(r"((?:grad_)?recurrent)_(\d{1,6})")
-_KNOWN = (*AXES, *names.INPUTS, *names.OUTPUTS)
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 _WORDS = {"true": 1.0, "false": 0.0}
 
 
-def write_table(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+def write_table(
+    path: Path, arrays: Mapping[str, np.ndarray], names: Signature, order: Sequence[int] = (0, 1, 2)
+) -> None:
     """Every row repeats its neuron's parameters; only the first rows hold the full matrix."""
     shape = arrays["x"].shape
-    matrices = {
-        k: a.astype(np.float64) for k, a in arrays.items() if "recurrent" in k and a.ndim == 2
-    }
+    matrices = {k: a.astype(np.float64) for k, a in arrays.items() if names.axes(k) == "NN"}
     columns: dict[str, np.ndarray] = {
-        axis: index.ravel() for axis, index in zip(AXES, np.indices(shape))
+        axis: index.transpose(order).ravel() for axis, index in zip(AXES, np.indices(shape))
     }
     for name, array in arrays.items():
         if name not in matrices:
-            columns[name] = np.broadcast_to(array.astype(np.float64), shape).ravel()
+            columns[name] = (
+                np.broadcast_to(array.astype(np.float64), shape).transpose(order).ravel()
+            )
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow([*columns, *(f"{name}_{j}" for name in matrices for j in range(shape[2]))])
-    for number, row in enumerate(zip(*(column.tolist() for column in columns.values()))):
-        weights = (
-            [w for m in matrices.values() for w in m[number].tolist()] if number < shape[2] else []
-        )
+    for row in zip(*(column.tolist() for column in columns.values())):
+        weights = [w for m in matrices.values() for w in m[row[2]].tolist() if row[:2] == (0, 0)]
         writer.writerow([*row, *weights])
     with atomic_write(path) as stream:
         stream.write(text.getvalue().encode())
 
 
-def read_table(path: Path) -> dict[str, np.ndarray]:
+def read_table(path: Path, names: Signature) -> dict[str, np.ndarray]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(
@@ -58,18 +57,9 @@ def read_table(path: Path) -> dict[str, np.ndarray]:
         decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
         if decoded is None:
             raise ValueError("it is not text")
-        return _Table(str(decoded)).arrays()
+        return _Table(str(decoded), names).arrays()
     except (OSError, ValueError, csv.Error) as error:
         raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
-
-
-def _column_name(cell: str) -> str:
-    name = re.sub(r"[\s-]+", "_", cell.strip("\ufeff#% \t\xa0").lower())
-    return _ALIASES.get(name, name)
-
-
-def _is_known(name: str) -> bool:
-    return name in _KNOWN or bool(_MATRIX_COLUMN.fullmatch(name))
 
 
 def _split(lines: list[str], separator: str) -> Iterator[list[str]]:
@@ -79,7 +69,12 @@ def _split(lines: list[str], separator: str) -> Iterator[list[str]]:
 
 
 class _Table:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, names: Signature) -> None:
+        self.names = names
+        self.known = (*AXES, *names.known_inputs, *names.known_outputs)
+        self.spelling = {**_ALIASES, **{name.lower(): name for name in self.known}}
+        square = "|".join(("recurrent", *names.matrices))
+        self.matrix_column = re.compile(rf"((?:grad_)?(?:{square}))_(\d{{1,6}})")
         lines = text.splitlines()
         start, separator, header = self._find_header(lines)
         self.lines: list[int] = []
@@ -91,7 +86,7 @@ class _Table:
             filled = [(k, cell.strip()) for k, cell in enumerate(row) if cell.strip()]
             if not filled or filled[0][1].startswith("#"):
                 continue
-            if _column_name(filled[-1][1]) == "".join(header[filled[-1][0] :][:1]) != "":
+            if self._column_name(filled[-1][1]) == "".join(header[filled[-1][0] :][:1]) != "":
                 continue  # the header again, as in files that were joined
             for k, cell in filled:
                 if k >= len(header):
@@ -104,20 +99,27 @@ class _Table:
             self.lines.append(number)
         if not self.lines:
             raise ValueError("it has a header, but no rows")
-        for name in [name for name in self.cells if not _is_known(name)]:
+        for name in [name for name in self.cells if not self._is_known(name)]:
             # Remarks are harmless, but numbers under a misspelt name would go unjudged.
             if any(_NUMBER.fullmatch(cell) for cell in self.cells.pop(name).values()):
-                raise names.unknown("column", name, _KNOWN)
+                raise unknown("column", name, self.known)
 
-    @staticmethod
-    def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
+    def _column_name(self, cell: str) -> str:
+        name = re.sub(r"[\s-]+", "_", cell.strip("\ufeff#% \t\xa0"))
+        return name if name in self.known else self.spelling.get(name.lower(), name.lower())
+
+    def _is_known(self, name: str) -> bool:
+        return name in self.known or bool(self.matrix_column.fullmatch(name))
+
+    def _find_header(self, lines: list[str]) -> tuple[int, str, list[str]]:
         """The first line that names a column of values, and is mostly made of known names."""
         for number, line in enumerate(lines[:200]):
             for separator in ",;\t| ":
                 header = [
-                    _column_name(cell) for cell in next(_split([line.lstrip("#% ")], separator), [])
+                    self._column_name(cell)
+                    for cell in next(_split([line.lstrip("#% ")], separator), [])
                 ]
-                known = [n for n in header if _is_known(n)]
+                known = [n for n in header if self._is_known(n)]
                 if set(known) - set(AXES) and 2 * len(known) > len([n for n in header if n]):
                     return number, separator, header
         raise ValueError(
@@ -178,8 +180,8 @@ class _Table:
         arrays, matrices = {}, {}  # type: ignore[var-annotated]
         for name in (name for name in self.cells if name not in AXES and self.cells[name]):
             rows, values = self._numbers(name)
-            column, source = _MATRIX_COLUMN.fullmatch(name), name.replace("grad_", "")
-            rank = 1 if column or source in names.PARAMETERS else 2 if source in names.STATE else 3
+            column = self.matrix_column.fullmatch(name)
+            rank = 1 if column else len(set(self.names.axes(name)))
             if rank == 3:
                 self._require_all(name, rows)
             index = tuple(position[rows] for position in positions[3 - rank :])

@@ -5,14 +5,16 @@ from __future__ import annotations
 import dataclasses
 import math
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping
 
 import numpy as np
 
 from snnref.files.npz import read_npz
+from snnref.files.saved import VERSION
 from snnref.files.table import read_table
 from snnref.spec import Numerics, UsageError
-from snnref.spec import vocabulary as names
+from snnref.spec.errors import unknown
+from snnref.spec.signature import Signature, real_array
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -24,25 +26,32 @@ class TraceFile:
     path: Path
     arrays: dict[str, np.ndarray]
     meta: dict[str, Any]
+    names: Signature
 
     @classmethod
-    def read(cls, path: Path) -> TraceFile:
-        text = path.suffix.lower() in TEXT_SUFFIXES
-        stored, meta = (read_table(path), {}) if text else read_npz(path)
-        arrays = {name.lower(): array for name, array in stored.items()}
+    def read(cls, path: Path, names_for: Callable[[Mapping[str, Any]], Signature]) -> TraceFile:
+        """``names_for`` gives the neuron's names, from whatever the file records about it."""
+        if path.suffix.lower() in TEXT_SUFFIXES:
+            names = names_for({})
+            return cls(path, read_table(path, names), {}, names)
+        stored, meta = read_npz(path, VERSION)
+        names = names_for(meta)
+        known = (*names.known_inputs, *names.known_outputs)
+        spelling = {name.lower(): name for name in known}
+        arrays = {k if k in known else spelling.get(k.lower(), k): v for k, v in stored.items()}
         if len(arrays) < len(stored):
             raise UsageError(f"{path} holds names that differ only in letter case")
         for name in arrays:
-            if name not in names.INPUTS and name not in names.OUTPUTS:
-                raise names.unknown(f"array in {path}:", name, names.INPUTS + names.OUTPUTS)
-        return cls(path, arrays, meta)
+            if name not in known:
+                raise unknown(f"array in {path}:", name, known)
+        return cls(path, arrays, meta, names)
 
     @property
     def text(self) -> bool:
         return self.path.suffix.lower() in TEXT_SUFFIXES
 
     def normalised(
-        self, numerics: Numerics, full: bool, shape: tuple[int, ...] | None = None
+        self, numerics: Numerics, shape: tuple[int, ...] | None = None
     ) -> dict[str, np.ndarray]:
         """Restore dropped axes, and the storage values that decimal outputs stand for."""
         if shape is None:
@@ -50,15 +59,15 @@ class TraceFile:
                 raise UsageError(f"{self.path} has no input x")
             given = self.arrays["x"].shape
             shape = {1: (*given, 1, 1), 2: (*given[:1], 1, *given[1:])}.get(len(given), given)
-        arrays = {}
+        arrays, names = {}, self.names
         for name, array in self.arrays.items():
             if array.dtype == np.dtype("V2") and numerics.storage == "bf16":
                 array = array.view(numerics.dtype)  # how np.save writes bfloat16
-            array = names.real_array(f"{name} in {self.path}", array)
-            if self.text and name in names.OUTPUTS and name != "spikes":
+            array = real_array(f"{name} in {self.path}", array)
+            if self.text and name in names.known_outputs and not names.is_whole(name):
                 with np.errstate(over="ignore"):
-                    array = array.astype(numerics.dtype)
-            arrays[name] = _reshaped(name, array, shape, full)
+                    array = array.astype(names.format_of(name, numerics).dtype)
+            arrays[name] = _reshaped(array, names.shape_of(name, shape))
         return arrays
 
     def resolution(self, name: str, numerics: Numerics) -> float:
@@ -84,18 +93,7 @@ class TraceFile:
         return f"{name} in {self.path} has too few digits to be judged: print it with %.{needed}g"
 
 
-def _reshaped(name: str, array: np.ndarray, shape: tuple[int, ...], full: bool) -> np.ndarray:
-    source = name.replace("grad_", "")
-    if source == "recurrent" and full:
-        wanted = shape[2:] * 2
-    else:
-        wanted = (
-            shape[2:]
-            if source in names.PARAMETERS
-            else shape[1:]
-            if source in names.STATE
-            else shape
-        )
+def _reshaped(array: np.ndarray, wanted: tuple[int, ...]) -> np.ndarray:
     if [n for n in array.shape if n != 1] == [n for n in wanted if n != 1] and array.ndim:
         return array.reshape(wanted)
     return array.reshape(()) if array.size == 1 and len(wanted) < 3 else array

@@ -55,12 +55,12 @@ class Cells:
     def start(self) -> Values:
         return {k: self.zero + self.given(self.model.start_of(k)) for k in self.model.carried}
 
-    def step(self, last: Values, drives: Values) -> Values:
+    def step(self, last: Values, drives: Mapping[str, Any]) -> Values:
         found = self.forward({**self.parameters, **last, **drives})
         shape = self.zero.shape
         return {k: v if np.shape(v) == shape else v + self.zero for k, v in found.items()}
 
-    def step_adjoint(self, last: Values, drives: Values, later: Values, d: Values) -> Values:
+    def step_adjoint(self, last: Values, drives: Mapping[str, Any], later: Values, d: Values) -> Values:
         """The gradient at each leaf, given the next step's and this step's cotangents."""
         totals = {
             total_at(name): self.zero + later.get(name, 0) + d.get(f"d_{name}", 0)

@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 from snnref.cases.shrink import cut
 from snnref.conformance.result import Result
 from snnref.judge import probe
-from snnref.spec import vocabulary as names
 
 #: The most steps and neurons that are drawn, around the first bad one.
 _STEPS, _NEURONS = 80, 48
@@ -26,14 +25,19 @@ def failure_svg(result: Result) -> bytes | None:
     violation, (steps, _, size) = trial.violation, trial.case.shape
     step = violation.place.get("step")
     sample, neuron = (violation.place.get(axis, 0) for axis in ("sample", "neuron"))
-    kept = (*names.INPUTS, *names.TRACES, "grad_x")
-    trace = cut({k: v for k, v in trial.trace.items() if k in kept}, 1, slice(sample, sample + 1))
+    model, names = result.graph, result.graph.signature
+    kept = (*names.inputs, *names.traces, "grad_x")
+    trace = {k: v for k, v in trial.trace.items() if k in kept}
+    trace = cut(trace, 1, slice(sample, sample + 1), names.matrices)
     times, rows = _around(step or 0, _STEPS, steps), _around(neuron, _NEURONS, size)
     raster, column = trace["spikes"][times, 0][:, rows].astype(np.float64), neuron
-    if result.neuron.recurrence != "full":
+    if not names.matrices:
         trace, column = cut(trace, 2, slice(neuron, neuron + 1)), 0
 
-    shown = ["v", *([violation.output] if violation.output in ("i", "grad_x") else [])]
+    shown = [name for name in names.traces[1:] if name != violation.output]
+    shown += [violation.output] if violation.output in (*names.traces[1:], "grad_x") else []
+    if not shown:
+        return None
     figure = Figure(figsize=(9, 2.2 + 1.9 * len(shown) + 1.3), layout="constrained")
     heights = [2.2, *[1.9] * len(shown), 1.3]
     top, *panels, bottom = figure.subplots(len(heights), sharex=True, height_ratios=heights)
@@ -47,7 +51,7 @@ def failure_svg(result: Result) -> bytes | None:
 
     for name, panel in zip(shown, panels):
         centre, radius = (
-            a[times, 0, column] for a in probe.band(result.neuron, trace, result.numerics, name)
+            a[times, 0, column] for a in probe.band(model, trace, result.numerics, name)
         )
         radius = np.where(np.isfinite(radius), radius, np.nan)
         panel.fill_between(times, centre - radius, centre + radius, color=_BAND, alpha=0.3)
@@ -60,7 +64,7 @@ def failure_svg(result: Result) -> bytes | None:
             panel.plot(times, given, "o", color=_INK, markersize=4, label="backend")
             with np.errstate(all="ignore"):
                 share = (given - centre) / radius
-        if name == "v":
+        if name == "v" and "threshold" in names.parameters:
             level = np.broadcast_to(trace.get("threshold", np.ones(())), trace["x"].shape[2:])[
                 column
             ]

@@ -11,6 +11,7 @@ from typing import Any, Sequence
 
 from snnref._files import atomic_write
 from snnref.conformance.result import Failure, Result
+from snnref.files.saved import neuron_to_json
 from snnref.judge.verdict import FAIL, INCONCLUSIVE, PASS
 
 VERSION = 1
@@ -40,7 +41,7 @@ def _result(result: Result) -> dict[str, Any]:
     return {
         "backend": result.backend,
         "where": result.where,
-        "neuron": {"name": result.neuron_name, **dataclasses.asdict(result.neuron)},
+        "neuron": {"name": result.neuron_name, **neuron_to_json(result.neuron)},
         "numerics": {"name": result.numerics.name, **dataclasses.asdict(result.numerics)},
         "verdict": result.verdict,
         "grade": result.grade,
@@ -55,6 +56,8 @@ def _result(result: Result) -> dict[str, Any]:
         "missing": result.missing,
         "doubts": result.doubts,
         "notes": result.notes,
+        "unmet": result.unmet,
+        "covered": result.covered,
         "failure": _failure(result.failure) if result.failure else None,
     }
 

@@ -48,6 +48,7 @@ def _literal(name: str, text: str) -> Any:
 def parse_accepts(option: Callable[[str], Any]) -> dict[str, Any]:
     """What a kernel accepts, from the options that the command line and the suite share."""
     found = {name: option(name) for name in ("steps", "batch", "neurons", "layout", "strict")}
+    found["strict"] = False if option("no_strict") else found["strict"]
     found["require"] = _items(option("require")) or None
     found["multiple_of"], found["ranges"] = {}, {}
     for text in _items(option("multiple_of")):

@@ -14,7 +14,7 @@ from snnref.cases.sparse_properties import differences
 from snnref.conformance.sparse import NAMES, SparseSubject, check_sparse, run_trainer
 from snnref.judge import Judgement
 from snnref.judge.network import judge_sparse_step
-from snnref.spec import Unavailable, Unsupported
+from snnref.spec import Neuron, Unavailable, Unsupported
 from snnref.spec.network import LOSSES, Loss
 from snnref.suite.session import Target
 from snnref.trainer import registry
@@ -31,7 +31,7 @@ class _OnlyWhereTheyApply:
             target = item.callspec.params["target"]
             on_host = target.subject.name == "numba" and item.originalname == "test_sparse_ipus"
             return (
-                target.subject.name in known and target.setup.neuron.count == "one" and not on_host
+                target.subject.name in known and getattr(target.setup.neuron, "count", "") == "one" and not on_host
             )
 
         ours = {item for item in items if getattr(item, "obj", None) in _TESTS}
@@ -51,8 +51,13 @@ def _skipping_what_is_declined() -> Iterator[None]:
         pytest.skip(f"the backend declined: {reason}")
 
 
+def _neuron(target: Target) -> Neuron:
+    assert isinstance(target.setup.neuron, Neuron)
+    return target.setup.neuron
+
+
 def _case(target: Target, name: str) -> SparseCase:
-    return named_case(name, target.setup.neuron, target.setup.numerics, target.seed)
+    return named_case(name, _neuron(target), target.setup.numerics, target.seed)
 
 
 def _require(judgement: Judgement) -> None:
@@ -65,15 +70,15 @@ def _require(judgement: Judgement) -> None:
 def test_sparse_case(target: Target, case: str) -> None:
     setup, subject = target.setup, SparseSubject(target.subject.name)
     with _skipping_what_is_declined():
-        _require(subject.judge(case, setup.neuron, setup.numerics, target.seed))
+        _require(subject.judge(case, _neuron(target), setup.numerics, target.seed))
 
 
 def test_sparse_drawn_and_conclusive(target: Target) -> None:
     name, setup = target.subject.name, target.setup
     with _skipping_what_is_declined():
-        _require(SparseSubject(name).judge("one step", setup.neuron, setup.numerics))
+        _require(SparseSubject(name).judge("one step", _neuron(target), setup.numerics))
     drawn = [f"drawn {k}" for k in range(-(-target.examples // _DENSE_CASES_FOR_ONE))]
-    check_sparse(name, setup.neuron, setup.numerics, seed=target.seed, cases=["plain", *drawn])
+    check_sparse(name, _neuron(target), setup.numerics, seed=target.seed, cases=["plain", *drawn])
 
 
 @pytest.mark.parametrize("loss", LOSSES)

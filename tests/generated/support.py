@@ -4,7 +4,18 @@ import numpy as np
 
 import snnref
 from snnref.ops import (
-    detach, exp, floor, log, maximum, minimum, sigmoid, spike, sqrt, straight_through, tanh, where,
+    detach,
+    exp,
+    floor,
+    log,
+    maximum,
+    minimum,
+    sigmoid,
+    spike,
+    sqrt,
+    straight_through,
+    tanh,
+    where,
 )  # fmt: skip
 from snnref.tracing.graph import ordered
 
@@ -95,7 +106,9 @@ def by_autograd(model, inputs):
     found = {name: torch.stack([state[name] for state in states[1:]]) for name in names.traces}
     sum((found[d[2:]] * given[d]).sum() for d in names.cotangents).backward()
     for name in names.differentiable:
-        found[f"grad_{name}"] = 0 * given[name] + (0 if given[name].grad is None else given[name].grad)
+        found[f"grad_{name}"] = 0 * given[name] + (
+            0 if given[name].grad is None else given[name].grad
+        )
     return {name: value.detach().numpy() for name, value in found.items()}
 
 

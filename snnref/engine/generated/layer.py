@@ -41,7 +41,9 @@ def run_generated(
     for name in names.matrices:
         weights = memory.zeros((width, width))
         weights[:count, :count] = given.get(name, names.neutral(name))
-        arrays[f"matrix {name}"], arrays[f"transposed {name}"] = map(in_panels, (weights, weights.T))
+        arrays[f"matrix {name}"], arrays[f"transposed {name}"] = map(
+            in_panels, (weights, weights.T)
+        )
     origin = memory.pointer(arrays["x"])
     for k, output in enumerate(wanted, 1):
         name, axes = names.source(output), names.axes(output)

@@ -28,7 +28,7 @@ _FORMS: dict[str, tuple[str, int, tuple[int, ...]]] = {
     "maximum": ("maximum({}, {})", _ATOM, (_CHOICE, _CHOICE)),
     "abs": ("std::fabs({})", _ATOM, (_CHOICE,)),
     **{op: (op + "({})", _ATOM, (_CHOICE,)) for op in ("sigmoid", "side")},
-    **{op: (f"std::{op}({{}})", _ATOM, (_CHOICE,)) for op in "exp log sqrt tanh floor".split()},
+    **{op: (f"std::{op}({{}})", _ATOM, (_CHOICE,)) for op in ["exp", "log", "sqrt", "tanh", "floor"]},
 }
 
 #: The functions that some operations call.

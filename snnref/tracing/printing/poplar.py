@@ -14,10 +14,7 @@ from snnref.tracing.printing.identifiers import Scope, identifier
 from snnref.tracing.printing.schedule import Schedule, Stage, role_and_name, steady_parts
 
 #: The names that the printed code uses for itself.
-_OWN = """
-T half std poplar Read Written Updated Share share stored maximum sigmoid side compute numWorkers
-lanes steps clock worker lane t at row
-""".split()
+_OWN = ["T", "half", "std", "poplar", "Read", "Written", "Updated", "Share", "share", "stored", "maximum", "sigmoid", "side", "compute", "numWorkers", "lanes", "steps", "clock", "worker", "lane", "t", "at", "row"]
 
 _PREAMBLE = """\
 template <typename T> using Read = poplar::Input<poplar::Vector<T>>;
@@ -90,7 +87,9 @@ class Source:
             _PREAMBLE,
             *(text for op, text in HELPERS.items() if op in used),
             *(vertex.text() for vertex in vertices),
-            "\n".join(f"template class {v.name}<{t}>;" for v in vertices for t in ("float", "half")),
+            "\n".join(
+                f"template class {v.name}<{t}>;" for v in vertices for t in ("float", "half")
+            ),
             f"}} // namespace {self.namespace}\n",
         ]
         self.text = "\n\n".join(parts)
@@ -223,7 +222,10 @@ class _Body:
         *start, edge = self.vertex.edges_of(place)
         field = self.fields[edge.key]
         if role == "last":
-            own, first = self.scope.fresh(f"last_{name}"), f"this->{self.fields[start[0].key]}[lane]"
+            own, first = (
+                self.scope.fresh(f"last_{name}"),
+                f"this->{self.fields[start[0].key]}[lane]",
+            )
             if self.vertex.is_forward and not stepwise:
                 self.variables[place] = own
                 self.before.append(f"float {own} = {first};")

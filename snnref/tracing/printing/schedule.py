@@ -179,7 +179,9 @@ class Schedule:
                 depths[current] = max(map(depth, current.args)) + (current.op == "dot")
             return depths[current]
 
-        stages = [Stage() for _ in range(max(map(depth, [ZERO, *early.values(), *late.values()])) + 1)]
+        stages = [
+            Stage() for _ in range(max(map(depth, [ZERO, *early.values(), *late.values()])) + 1)
+        ]
         for dot in (n for n in depths if n.op == "dot"):
             name = self._dots[dot] = f"feedback{len(self._dots) + 1}"
             stage = stages[depth(dot) - 1]
