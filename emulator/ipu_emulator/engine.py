@@ -10,6 +10,7 @@ from typing import Any, Iterable
 import numpy as np
 
 from ipu_emulator import worker
+from ipu_emulator.checks import allowed, switch
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.diagnosis import explain
 from ipu_emulator.errors import GraphError
@@ -31,6 +32,7 @@ class Engine:
         programs: one program, or several that ``run`` selects by index.
         checks: check every load and store. Variables with no initial value then hold 0xFF bytes,
             which are NaN in floating point. The static checks always run.
+        allow: the names of single checks to turn off, such as ``"unwritten-output"``.
         floating_point: a ``FloatingPoint`` or the name of one.
         seed: for stochastic rounding. Each worker of each tile has a stream of its own.
         timeout: the processor seconds after which one vertex counts as hung.
@@ -45,19 +47,21 @@ class Engine:
         programs: Program | Iterable[Program],
         *,
         checks: bool = True,
+        allow: Iterable[str] = (),
         floating_point: str | FloatingPoint = "ipu",
         seed: int = 0,
         timeout: float = 10.0,
     ) -> None:
         self.graph = graph
         self.floating_point = numerics = FloatingPoint.named(floating_point)
-        seed, checks = whole(seed, "seed", 0, 2**64 - 1), bool(checks)
+        seed, checks = whole(seed, "seed", 0, 2**64 - 1), switch(checks)
         if not isinstance(timeout, (int, float)) or not timeout > 0:
             raise GraphError(f"timeout is a positive number of seconds, not {timeout!r}")
         self._timeout = timeout
         self._programs = as_programs(programs)
         rounding = "runtime" if checks or numerics.rounding != "nearest" else numerics.overflow
-        self._plan = Plan(graph, self._programs, Mode(checks, rounding, graph.target.workers))
+        mode = Mode(checks, rounding, graph.target.workers)
+        self._plan = Plan(graph, self._programs, mode, allowed(allow))
         self._image = Image(self._plan, self._programs)
         self._image.finish(checks, numerics, seed, timeout, self._placement)
         self._writes, self._reads = dict(graph.host_writes), dict(graph.host_reads)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ipu_emulator import program
 from ipu_emulator.binding import Edges, Group
+from ipu_emulator.checks import mask
 from ipu_emulator.compiler.reflect import DIRECTIONS, Field
 from ipu_emulator.plan import Plan
 from ipu_emulator.runs import Array, Runs, integers, offsets
@@ -60,6 +61,7 @@ class Image:
         self.settings = self._words(
             *(
                 checks,
+                mask(self.plan.allow),
                 OVERFLOWS.index(numerics.overflow),
                 stochastic,
                 numerics.subnormals == "flush",

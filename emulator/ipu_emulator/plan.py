@@ -87,8 +87,14 @@ def subscript(index: int | tuple[int, int] | None) -> str:
 class Plan:
     """A checked graph. ``memory`` has the bytes on each tile, by what they are for."""
 
-    def __init__(self, graph: Graph, programs: Sequence[Program], mode: Mode) -> None:
-        self.graph = graph
+    def __init__(
+        self,
+        graph: Graph,
+        programs: Sequence[Program],
+        mode: Mode,
+        allow: frozenset[str] = frozenset(),
+    ) -> None:
+        self.graph, self.allow = graph, allow
         used = dict.fromkeys(leaf for program in programs for leaf, _ in leaves(program))
         for leaf in used:
             parts = (leaf.source, leaf.destination) if isinstance(leaf, Copy) else (leaf,)
@@ -112,12 +118,13 @@ class Plan:
         for handle, tensor in graph.host_writes.items():
             self._check_write(f"the host write {handle!r}", tensor, runs.join([]))
         self.memory = self._memory()
-        self._check_memory()
+        if "memory" not in allow:
+            self._check_memory()
 
     def _check_step(self, step: Step) -> None:
         writes = step.runs.take(slice(step.writes))
         clash = runs.first_overlap(writes, step.runs.take(slice(step.writes, None)))
-        if clash:
+        if clash and "conflict" not in self.allow:
             twice = clash[2] < step.writes
             problem = "is written twice" if twice else "is written, and read through another edge"
             raise step.error("conflict", problem, *clash)
@@ -128,7 +135,9 @@ class Plan:
 
     def _check_write(self, what: str, tensor: Tensor, reads: Runs) -> None:
         writes = tensor.footprint()
-        if writes.lengths.sum() != tensor.size * tensor.dtype.itemsize:
+        if "conflict" in self.allow:
+            writes, reads = runs.union(writes), runs.join([])
+        elif writes.lengths.sum() != tensor.size * tensor.dtype.itemsize:
             raise GraphError(f"{what} writes to a broadcast view, {tensor}", check="conflict")
         clash = runs.first_overlap(writes, runs.join([reads, self._constants]))
         if clash:

@@ -7,6 +7,7 @@ from typing import Any, Iterable, Mapping
 
 import numpy as np
 
+from ipu_emulator.checks import allowed, switch
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.compiler.cache import Compiled, compile_vertices
 from ipu_emulator.compiler.reflect import Field, VertexType
@@ -84,6 +85,7 @@ def run_vertex(
     floating_point: str | FloatingPoint = "ipu",
     seed: int = 0,
     checks: bool = True,
+    allow: Iterable[str] = (),
     timeout: float = 10.0,
     target: Target | None = None,
 ) -> dict[str, Any]:
@@ -103,6 +105,7 @@ def run_vertex(
     """
     if not isinstance(fields, Mapping):
         raise GraphError(f"fields is a dict of the vertex's fields, not {type(fields).__name__}")
+    checks, allow = switch(checks), allowed(allow)
     graph, codelets = Graph(target or Target(tiles_per_ipu=1)), _codelets(path, flags, ipu)
     graph.codelets.append(codelets)
     compiled = _compile(codelets, name, graph.target.workers)
@@ -116,7 +119,8 @@ def run_vertex(
         shape = argument.flat.shape if argument.ragged else argument.parts[0].shape
         tensor = connected[key] = graph.add_variable(field.type, shape, key)
         graph.set_tile_mapping(tensor, 0)
-        graph.set_initial_value(tensor, argument.flat)
+        if field.direction != "output":
+            graph.set_initial_value(tensor, argument.flat)
         if argument.ragged:
             connected[key] = tensor.regions([argument.cuts[:-1]], [argument.cuts[1:]])
         if field.direction != "input":
@@ -125,12 +129,13 @@ def run_vertex(
     step = graph.add_compute_set("run_vertex")
     graph.add_vertices(step, name, [0], connected)
 
-    options = {"checks": checks, "floating_point": floating_point, "seed": seed, "timeout": timeout}
-    with Engine(graph, Execute(step), **options) as engine:  # type: ignore[arg-type]
+    options: dict[str, Any] = {"checks": checks, "allow": allow, "timeout": timeout}
+    options.update(floating_point=floating_point, seed=seed)
+    with Engine(graph, Execute(step), **options) as engine:
         engine.run()
         outputs = {key: argument.restore(engine.read(key)) for key, argument in results.items()}
     if checks and compiled.library.wide:
         # A field with no declared alignment may lie either way, and the codelet must suit both.
-        with _Rehearsal(graph, Execute(step), **options) as engine:  # type: ignore[arg-type]
+        with _Rehearsal(graph, Execute(step), **options) as engine:
             engine.run()
     return outputs

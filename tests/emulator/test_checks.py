@@ -5,7 +5,8 @@ import pickle
 import numpy as np
 import pytest
 
-from ipu_emulator import CodeletError, run_vertex
+from ipu_emulator import CodeletError, GraphError, run_vertex
+from ipu_emulator.checks import OPTIONAL
 from tests.emulator.support import precompile
 
 #: class: the check, field, index and worker that the error must name
@@ -87,6 +88,37 @@ def test_fault_is_named_and_its_twin_passes(source, name):
 
     clean = fields(name)
     np.testing.assert_array_equal(run_vertex(source, f"{name}<false>", clean)["y"], clean["x"])
+
+
+@pytest.mark.parametrize("name", [name for name in FAULTS if FAULTS[name][0] in OPTIONAL])
+def test_allow_turns_off_the_named_check_and_no_other(source, name):
+    check = FAULTS[name][0]
+    with pytest.raises(CodeletError) as caught:
+        run_vertex(source, f"{name}<true>", fields(name), allow=set(OPTIONAL) - {check})
+    assert (caught.value.check, caught.value.field) == FAULTS[name][:2]
+    if check == "out-of-bounds" and name not in ("ReadPast", "WriteBefore", "Memset", "FromLane"):
+        return  # these stray outside the room that is left around a field
+    assert run_vertex(source, f"{name}<true>", fields(name), allow=OPTIONAL)["y"].shape == (12,)
+
+
+def test_an_output_that_may_stay_unwritten_is_never_a_plausible_value(source):
+    y = run_vertex(source, "SkipOutput<true>", fields(""), allow=["unwritten-output"])["y"]
+    assert y[:11].tolist() == list(range(11)) and np.isnan(y[11])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"allow": ["unwritten"]}, "'unwritten' is not the name of a check.*unwritten-output"),
+        ({"allow": "hang"}, "'hang' cannot be turned off"),
+        ({"allow": True}, "a list of the names"),
+        ({"checks": {"out-of-bounds"}}, "True or False.*allow="),
+        ({"checks": "race"}, "True or False"),
+    ],
+)
+def test_checks_are_named_exactly(source, options, message):
+    with pytest.raises(GraphError, match=message):
+        run_vertex(source, "ReadPast<false>", fields(""), **options)
 
 
 @pytest.mark.parametrize("name", ROWS)

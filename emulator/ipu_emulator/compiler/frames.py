@@ -145,7 +145,11 @@ class Frame:
         if not declared or not self._starts_unset(declared):
             return []
         if declared[1] in self.flagged:
-            return [f"  store i1 false, ptr {self._derived(declared[1], 'set')}"]
+            return [
+                f"  store i1 false, ptr {self._derived(declared[1], 'set')}",
+                # An allowed read of it must not let the optimiser assume anything.
+                f"  store {self.locals[declared[1]][0]} zeroinitializer, ptr {declared[1]}",
+            ]
         return [f"  call void @__ipu_renew(ptr {declared[1]})"] * (declared[1] in self.moved)
 
     def _element_size(self, element: str) -> int | str:
@@ -207,7 +211,7 @@ _REQUIRE = """define internal void @__ipu.require(i1 %set, ptr %name, i32 %site)
   br i1 %set, label %fine, label %unset
 unset:
   call void @__ipu_unset(ptr %name, i32 %site)
-  unreachable
+  br label %fine
 fine:
   ret void
 }"""

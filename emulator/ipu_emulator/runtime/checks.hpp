@@ -125,7 +125,13 @@ static Region *globalOf(const Access &access, Region &constant) {
     constant.shadow = static_cast<uint8_t *>(calloc(g->bytes + 4, 1));
     return &(slots.globals[slots.globalsUsed++] = constant);
   }
-  failOutside(access);
+  if (enforced(IN_BOUNDS))
+    failOutside(access);
+  return nullptr;
+}
+
+static bool writtenByAnother(uint8_t mark) {
+  return mark >> 4 && (mark & 0xf0) != uint8_t(writer) && enforced(NO_RACE);
 }
 
 static void checkRead(const Region &region, uint64_t offset, const Access &access) {
@@ -136,12 +142,12 @@ static void checkRead(const Region &region, uint64_t offset, const Access &acces
     needsValue = !region.shadow[offset + k];
   for (uint64_t k = offset; k < offset + access.bytes; ++k) {
     uint8_t &mark = region.shadow[k];
-    if (mark >> 4 && (mark & 0xf0) != uint8_t(writer))
+    if (writtenByAnother(mark))
       fail(READ_AFTER_WRITE, region, k, access, (mark >> 4) - 1);
     if (mark)
       continue;
     const bool given = region.kind == VERTEX && at<char>(now.group->given)[k];
-    if (needsValue && !given)
+    if (needsValue && !given && enforced(region.kind == VERTEX ? CONNECTED : WRITTEN_FIRST))
       fail(UNWRITTEN_READ, region, k, access);
     if (given || !region.startsUnwritten)
       mark = uint8_t(reader);
@@ -152,15 +158,15 @@ static void checkWrite(const Region &region, uint64_t offset, const Access &acce
   const uint64_t end = offset + access.bytes;
   for (uint64_t k = offset; k < end; ++k) {
     uint8_t &mark = region.shadow[k];
-    if (mark >> 4 && (mark & 0xf0) != uint8_t(writer))
+    if (writtenByAnother(mark))
       fail(WRITE_AFTER_WRITE, region, k, access, (mark >> 4) - 1);
-    if (mark & 15 && (mark & 15) != uint8_t(reader))
+    if (mark & 15 && (mark & 15) != uint8_t(reader) && enforced(NO_RACE))
       fail(WRITE_AFTER_READ, region, k, access, (mark & 15) - 1);
     mark |= uint8_t(writer);
   }
   // The IPU stores whole 32-bit words, so a narrower store rewrites its neighbours.
   for (uint64_t k = offset & ~3; k < ((end + 3) & ~3); ++k)
-    if (region.shadow[k] >> 4 && (region.shadow[k] & 0xf0) != uint8_t(writer))
+    if (writtenByAnother(region.shadow[k]))
       fail(SHARED_WORD, region, k < offset ? offset : end - 1, access, (region.shadow[k] >> 4) - 1);
 }
 
@@ -168,7 +174,7 @@ __attribute__((noinline)) static void check(const char *address, uint64_t bytes,
                                             unsigned site, bool write, bool bulk) {
   if (!now.group || !bytes)
     return;
-  const Access access = {address, bytes, alignment, site, write, bulk};
+  Access access = {address, bytes, alignment, site, write, bulk};
   Region constant, *region = slotOf(address);
   if (!region) {
     if (address > reinterpret_cast<const char *>(&access) && address < slots.stackTop &&
@@ -177,13 +183,21 @@ __attribute__((noinline)) static void check(const char *address, uint64_t bytes,
     if (!(region = globalOf(access, constant)))
       return;
   }
-  const uint64_t offset = address - region->data;
-  if (offset >= region->bytes || bytes > region->bytes - offset)
+  i64 offset = address - region->data;
+  const bool inside = uint64_t(offset) < region->bytes && bytes <= region->bytes - offset;
+  if (!inside && enforced(IN_BOUNDS))
     failOutside(access);
-  if (uint64_t(address) & (alignment - 1))
+  if (uint64_t(address) & (alignment - 1) && enforced(ALIGNED))
     fail(MISALIGNED, *region, offset, access, alignment);
+  if (!inside) { // the other checks apply to the part that is inside
+    const i64 end = offset + i64(bytes) < i64(region->bytes) ? offset + bytes : region->bytes;
+    offset = offset < 0 ? 0 : offset;
+    if (end <= offset)
+      return;
+    access.bytes = end - offset;
+  }
   if (region->kind == INPUT || region->kind == ROWS || !region->shadow) {
-    if (write)
+    if (write && enforced(CONSTANT_INPUT))
       fail(READ_ONLY, *region, offset, access);
   } else if (write) {
     checkWrite(*region, offset, access);
@@ -250,8 +264,10 @@ EXPORT void __ipu_copied(const char *to, const char *from, uint64_t bytes, unsig
   const Region *source = slotOf(from), *target = slotOf(to);
   if (!source || !target || source->kind != STACK || !source->startsUnwritten || source == target)
     return;
+  if (!enforced(WRITTEN_FIRST))
+    return;
   for (uint64_t k = 0, first = from - source->data; k < bytes; ++k) {
-    if (source->shadow[first + k])
+    if (first + k >= source->bytes || source->shadow[first + k])
       continue;
     if (target->kind == OUTPUT || target->kind == INOUT)
       fail(UNWRITTEN_READ, *source, first + k, {from, bytes, 1, site, false, true});
@@ -263,7 +279,7 @@ EXPORT void __ipu_copied(const char *to, const char *from, uint64_t bytes, unsig
 // A vector of which only one lane is used must still be aligned as a whole.
 EXPORT void __ipu_aligned(const char *p, uint64_t alignment, bool write, unsigned site) {
   const Region *region = slotOf(p);
-  if (region && uint64_t(p) & (alignment - 1))
+  if (region && uint64_t(p) & (alignment - 1) && enforced(ALIGNED))
     fail(MISALIGNED, *region, p - region->data, {p, alignment, alignment, site, write, false},
          alignment);
 }
@@ -282,14 +298,15 @@ EXPORT void __ipu_bad_row(const char *rows, i64 index) {
 
 // An index into an array that has no slot to itself, such as a member or a global.
 EXPORT void __ipu_index(i64 index, uint64_t extent, const char *name, bool write, unsigned site) {
-  if (uint64_t(index) >= extent)
+  if (uint64_t(index) >= extent && enforced(IN_BOUNDS))
     fail(BOUNDS, {nullptr, extent, nullptr, GLOBAL, 1, -1, -1, false, name}, int(index),
          {nullptr, 1, 1, site, write, false});
 }
 
 EXPORT void __ipu_unset(const char *name, unsigned site) {
-  fail(UNWRITTEN_READ, {nullptr, 0, nullptr, STACK, 0, -1, -1, true, name}, 0,
-       {nullptr, 1, 1, site, false, false});
+  if (enforced(WRITTEN_FIRST))
+    fail(UNWRITTEN_READ, {nullptr, 0, nullptr, STACK, 0, -1, -1, true, name}, 0,
+         {nullptr, 1, 1, site, false, false});
 }
 
 // Moves a stack array into a slot, until the function that owns it calls __ipu_leave.

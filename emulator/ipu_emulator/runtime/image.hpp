@@ -26,8 +26,11 @@ enum Problem {
   STOPPED
 };
 
+enum Check { IN_BOUNDS, CONSTANT_INPUT, WRITTEN_FIRST, ALL_WRITTEN, NO_RACE, ALIGNED, CONNECTED };
+
+// `allowed` has a bit for each Check that is off.
 struct Settings {
-  i64 checks, overflow, stochastic, flush, workers, tileBytes, timeoutMs, placement;
+  i64 checks, allowed, overflow, stochastic, flush, workers, tileBytes, timeoutMs, placement;
   i64 mostEdges, largestEdge, scratchBytes, generators, report;
 };
 
@@ -81,6 +84,8 @@ static struct {
   const Group *group;
   i64 vertex;
 } now;
+
+inline bool enforced(Check check) { return !(now.settings->allowed >> check & 1); }
 
 template <typename T = i64> T *at(i64 offset) { return reinterpret_cast<T *>(now.memory + offset); }
 

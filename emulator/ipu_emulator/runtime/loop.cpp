@@ -67,7 +67,7 @@ static bool runUnchecked(char *object) {
         descriptor.size = bytes >> __builtin_ctzll(field.elementBytes);
         if (inPlace(field, runs))
           descriptor.data = now.memory + (runs.count ? runs.starts[0] : 0);
-        else if (descriptor.data = take(bytes); field.kind != OUTPUT)
+        else if (descriptor.data = take(bytes); field.kind != OUTPUT || !enforced(ALL_WRITTEN))
           runs.gather(descriptor.data, now.memory);
       });
   compute(object);
@@ -118,14 +118,14 @@ static void runChecked(char *stored) {
         region.field = &field - fields;
         region.row = row;
         descriptor = {region.data, unsigned(bytes >> __builtin_ctzll(field.elementBytes))};
-        if (field.kind != OUTPUT)
+        if (field.kind != OUTPUT || now.settings->allowed) // its old values may now show
           runs.gather(region.data, now.memory);
       });
   compute(object.data);
   for (const Region *region = slots.regions + 1; region < slots.regions + slots.used; ++region) {
     if (region->kind == INPUT || region->kind == ROWS)
       continue;
-    if (region->kind == OUTPUT)
+    if (region->kind == OUTPUT && enforced(ALL_WRITTEN))
       requireWritten(*region);
     const Field &field = fields[region->field];
     const i64 edge = region->row < 0 ? now.vertex : at(field.firstEdge)[now.vertex] + region->row;
