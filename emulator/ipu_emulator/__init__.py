@@ -3,9 +3,9 @@
 from ipu_emulator.compiler.reflect import Field, VertexType
 from ipu_emulator.engine import Engine
 from ipu_emulator.errors import CodeletError, CompileError, GraphError, TileMemoryError
-from ipu_emulator.graph import ComputeSet, Graph
+from ipu_emulator.graph import ComputeSet, Graph, Stream
 from ipu_emulator.profiling import Profile, profile
-from ipu_emulator.program import Copy, Execute, Program, Repeat, Sequence
+from ipu_emulator.program import Copy, Execute, Program, Repeat, RepeatWhile, Sequence, Switch
 from ipu_emulator.serial import deserialize, serialize
 from ipu_emulator.target import FloatingPoint, Target
 from ipu_emulator.tensor import Regions, Tensor, concat
@@ -26,7 +26,10 @@ __all__ = [
     "Program",
     "Regions",
     "Repeat",
+    "RepeatWhile",
     "Sequence",
+    "Stream",
+    "Switch",
     "Target",
     "Tensor",
     "TileMemoryError",

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from typing import Any, Sequence
+import itertools
+from typing import Any, Iterator, Sequence
 
 import numpy as np
 
 from ipu_emulator import runs
 from ipu_emulator.compiler.cache import Compiled
 from ipu_emulator.compiler.reflect import Field, VertexType
-from ipu_emulator.errors import GraphError
+from ipu_emulator.errors import CodeletError, GraphError, host_line
 from ipu_emulator.graph import ComputeSet, Vertices, convert
 from ipu_emulator.runs import Array, Runs, integers, offsets
 from ipu_emulator.tensor import Regions, Tensor, runs_of
@@ -30,11 +32,27 @@ class Edges:
     counts: Array
     sizes: Array
     rows: Array | None
+    twins: Array | None = (
+        None  # for each vertex, the field that writes what this Input reads, or -1
+    )
 
     def vertices(self) -> Array:
         """The vertex that each edge belongs to."""
         numbers = np.arange(len(self.counts if self.rows is None else self.rows))
         return numbers if self.rows is None else np.repeat(numbers, self.rows)
+
+    def same_as(self, other: Edges) -> Array:
+        """For each vertex, whether two fields with no rows have the same elements, in order."""
+        alike = np.flatnonzero((self.counts == other.counts) & (self.counts > 0))
+        ours, theirs = (
+            e.runs.take(runs.expand(offsets(e.counts)[alike], e.counts[alike]))
+            for e in (self, other)
+        )
+        differ = (ours.starts != theirs.starts) | (ours.lengths != theirs.lengths)
+        same = np.zeros(len(self.counts), bool)
+        same[alike] = True
+        same[np.repeat(alike, self.counts[alike])[differ]] = False
+        return same
 
     def locate(self, run: int, address: int) -> tuple[int, int | tuple[int, int]]:
         """The vertex, and the index in its field, of an address in one of the runs."""
@@ -57,6 +75,16 @@ class Group:
     cycles: Array
     edges: list[Edges]
     state: list[tuple[Field, Array]]
+    added_at: str
+
+    def find_twins(self) -> None:
+        """Note each Input that the same vertex also writes, whole, through another field."""
+        flat = [(k, edges) for k, edges in enumerate(self.edges) if edges.rows is None]
+        for (_, read), (k, written) in itertools.product(flat, flat):
+            if read.field.direction == "input" and written.field.direction != "input":
+                same = read.same_as(written)
+                if same.any():
+                    read.twins = np.where(same, k, -1 if read.twins is None else read.twins)
 
 
 def _error(check: str, vertex: str, field: str, tile: int, problem: str) -> GraphError:
@@ -157,6 +185,29 @@ def require_fields(kind: VertexType, part: Vertices, checks: bool) -> None:
             raise _error("unconnected", kind.name, name, part.tiles[0], problem)
 
 
+@contextlib.contextmanager
+def blame(part: Vertices) -> Iterator[None]:
+    """Add to an error the line that added these vertices."""
+    try:
+        yield
+    except CodeletError as error:
+        error.args = (f"{error}{host_line(part.added_at)}",)
+        raise
+
+
+def _group(step: ComputeSet, compiled: Compiled, parts: list[Vertices], checks: bool) -> Group:
+    require_fields(compiled.type, parts[0], checks)
+    tiles = np.concatenate([part.tiles for part in parts])
+    cycles = np.concatenate([part.cycles for part in parts])
+    group = Group(step, compiled, tiles, cycles, [], [], parts[0].added_at)
+    for field in compiled.type.fields.values():
+        if field.direction != "state":
+            group.edges.append(_edges(field, parts, tiles))
+        elif field.name in parts[0].fields:
+            group.state.append((field, np.concatenate([state_values(field, p) for p in parts])))
+    return group
+
+
 def bind(compute_set: ComputeSet, compiled: dict[str, Compiled], checks: bool) -> list[Group]:
     """Gather a compute set's vertices by class, and resolve their fields."""
     alike: dict[tuple[Any, ...], list[Vertices]] = {}
@@ -165,18 +216,9 @@ def bind(compute_set: ComputeSet, compiled: dict[str, Compiled], checks: bool) -
             (n, getattr(v, "shape", ())[1:] if type(v) is np.ndarray else ())
             for n, v in part.fields.items()
         )
-        alike.setdefault((part.name, *shapes), []).append(part)
+        alike.setdefault((part.name, part.added_at, *shapes), []).append(part)
     groups = []
     for parts in alike.values():
-        kind = compiled[parts[0].name].type
-        require_fields(kind, parts[0], checks)
-        tiles = np.concatenate([part.tiles for part in parts])
-        cycles = np.concatenate([part.cycles for part in parts])
-        group = Group(compute_set, compiled[kind.name], tiles, cycles, [], [])
-        for field in kind.fields.values():
-            if field.direction != "state":
-                group.edges.append(_edges(field, parts, tiles))
-            elif field.name in parts[0].fields:
-                group.state.append((field, np.concatenate([state_values(field, p) for p in parts])))
-        groups.append(group)
+        with blame(parts[0]):
+            groups.append(_group(compute_set, compiled[parts[0].name], parts, checks))
     return groups

@@ -11,7 +11,7 @@ RUNNING = (
     *("out-of-bounds", "write-to-input", "unwritten-read", "unwritten-output"),
     *("race", "misaligned", "unconnected"),
 )
-OPTIONAL = (*RUNNING, "conflict", "memory")
+OPTIONAL = (*RUNNING, "conflict", "in-place", "memory")
 _ESSENTIAL = ("crash", "hang", "compile", "type", "unknown-field", "unmapped", "constant")
 
 

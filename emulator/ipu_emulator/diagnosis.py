@@ -10,7 +10,7 @@ from typing import Any
 from ipu_emulator.binding import Group
 from ipu_emulator.compiler.instrument import LINE_BITS
 from ipu_emulator.compiler.reflect import Field
-from ipu_emulator.errors import CodeletError
+from ipu_emulator.errors import CodeletError, host_line
 from ipu_emulator.image import Image
 from ipu_emulator.plan import subscript
 
@@ -38,6 +38,8 @@ _PROBLEMS = (
     ("crash", "crashed with {signal}"),
     ("hang", "hangs: compute() timed out after {timeout:g} s of processor time"),
     ("crash", "{text}"),
+    ("conflict", "reads {element} after an Output of the same elements has replaced it"),
+    ("unwritten-read", "a loop or a branch tests a bool that nothing has written"),
 )
 _NO_VALUE = "reads the unconnected field {element}: give it a value, as Poplar runs no initialiser"
 _EDGES = {"input": "an Input", "output": "an Output", "inout": "an InOut", "state": "vertex state"}
@@ -114,11 +116,8 @@ def explain(record: Any, image: Image, timeout: float, ending: str) -> CodeletEr
     name = {s.value: s.name for s in signal.Signals}.get(report["detail"], "a signal")
     words = {**report, "timeout": timeout, "signal": _SIGNALS.get(name, name)}
     if not report["problem"] or report["group"] < 0:
-        return CodeletError(
-            "outside any vertex: "
-            + (wording.format(**words) if check in ("crash", "hang") else check),
-            check=check,
-        )
+        plain = check if "{element}" in wording else wording.format(**words)
+        return CodeletError(f"outside any vertex: {plain}", check=check)
 
     group, fields = image.groups[report["group"]]
     place = _Place() if check in ("crash", "hang") else _place(report, group, fields)
@@ -141,7 +140,7 @@ def explain(record: Any, image: Image, timeout: float, ending: str) -> CodeletEr
     message += f"\n  in compute set {group.compute_set.name!r}"
     message += f", at {location}{source}" if location else ""
     return CodeletError(
-        message,
+        message + host_line(group.added_at),
         check=check,
         vertex=vertex,
         field=place.name,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import weakref
-from typing import Any, Iterable
+from typing import Any, Callable, Iterable
 
 import numpy as np
 
@@ -14,13 +15,14 @@ from ipu_emulator.checks import allowed, switch
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.diagnosis import explain
 from ipu_emulator.errors import GraphError
-from ipu_emulator.graph import Graph, convert, numeric
+from ipu_emulator.graph import Graph, fitted, named
 from ipu_emulator.image import REPORT, Image
 from ipu_emulator.memory import SharedMemory, Window
 from ipu_emulator.plan import Plan
 from ipu_emulator.profiling import Profile, measure
-from ipu_emulator.program import Program, as_programs
+from ipu_emulator.program import Copy, Program, as_programs, leaves
 from ipu_emulator.runs import Array
+from ipu_emulator.streams import as_callback
 from ipu_emulator.target import FloatingPoint, whole
 from ipu_emulator.tensor import Tensor
 
@@ -40,6 +42,7 @@ class Engine:
 
     where = "emulator"
     _placement = 0  # which vertices get only the alignment they declare: the even or the odd
+    _unwritten = 0xFF  # each byte of a variable that has no value yet, with checks on
 
     def __init__(
         self,
@@ -65,10 +68,16 @@ class Engine:
         self._image = Image(self._plan, self._programs)
         self._image.finish(checks, numerics, seed, timeout, self._placement)
         self._writes, self._reads = dict(graph.host_writes), dict(graph.host_reads)
+        self._streams = dict(graph.streams)
+        self._callbacks: dict[str, Callable[..., Any]] = {}
+        self._needs = [
+            {leaf.stream.handle for leaf, _ in leaves(p) if isinstance(leaf, Copy) and leaf.stream}
+            for p in self._programs
+        ]
 
         memory = SharedMemory(self._image.size)
         if checks:
-            memory.bytes[: graph.extent] = 0xFF
+            memory.bytes[: graph.extent] = self._unwritten
         while self._image.blocks:
             memory.put(*self._image.blocks.pop())
         for tensor, values in graph.initial_values:
@@ -92,12 +101,8 @@ class Engine:
             self._adopt(self._memory.copy())
         return self._memory
 
-    def _window(self, handles: dict[str, Tensor], handle: str, kind: str) -> Window:
+    def _window(self, tensor: Tensor) -> Window:
         memory = self._open()
-        if handle not in handles:
-            known = ", ".join(map(repr, handles)) or "none"
-            raise GraphError(f"no {kind} is called {handle!r}; the graph has {known}")
-        tensor = handles[handle]
         if tensor not in self._windows:
             self._windows[tensor] = Window(memory, tensor)
         return self._windows[tensor]
@@ -105,18 +110,16 @@ class Engine:
     def _program(self, index: int) -> int:
         return whole(index, "a program's index", 0, len(self._programs) - 1)
 
+    def _fill(self, tensor: Tensor, values: Any, handle: str) -> None:
+        self._window(tensor).write(fitted(values, tensor, handle))
+
     def write(self, handle: str, values: Any) -> None:
         """Fill the tensor of a host write from an array with as many elements."""
-        window, array = self._window(self._writes, handle, "host write"), numeric(values, handle)
-        if array.size != self._writes[handle].size:
-            raise GraphError(f"{handle!r} has the shape {window.shape}, not {array.shape}")
-        if window.dtype.kind != "f":
-            array = convert(array, window.dtype, repr(handle))
-        window.write(array.reshape(window.shape))
+        self._fill(named(self._writes, handle, "host write"), values, handle)
 
     def read(self, handle: str, out: Array | None = None) -> Array:
         """Copy the tensor of a host read into a new array, or into ``out``."""
-        window = self._window(self._reads, handle, "host read")
+        window = self._window(named(self._reads, handle, "host read"))
         if out is None:
             out = np.empty(window.shape, window.dtype)
         elif not (
@@ -132,33 +135,60 @@ class Engine:
     def buffer(self, handle: str) -> Array | None:
         """The memory behind a host handle, not copied; ``None`` unless it is one strided view."""
         handles = self._writes if handle in self._writes else self._reads
-        array = self._window(handles, handle, "host handle").array
+        array = self._window(named(handles, handle, "host handle")).array
         if array is not None:
             array = array.view()
             array.flags.writeable = handles is self._writes
         return array
 
+    def connect_stream(self, handle: str, end: Array | Callable[..., Any]) -> None:
+        """Connect a stream to an array or a function.
+
+        An array holds one transfer or more. It is not copied, and is used as a ring. A function
+        returns the values of each transfer to the device, or is given those of each one from it.
+        """
+        self._callbacks[handle] = as_callback(named(self._streams, handle, "stream"), end)
+
     def run(self, index: int = 0) -> None:
         """Run one program. After a ``CodeletError`` the variables are as the fault left them."""
         memory, address = self._open(), self._image.programs[self._program(index)]
+        if loose := self._needs[index] - self._callbacks.keys():
+            raise GraphError(f"the stream {min(loose)!r} is not connected", check="stream")
         try:
-            worker.run(self._number, memory, self._image, address)
+            with contextlib.closing(worker.run(self._number, memory, self._image, address)) as run:
+                for _ in run:
+                    self._flush()
+                    self._transfer(self._image.transfers[self._report["detail"]])
         except worker.WorkerDied as death:
             error = explain(self._report, self._image, self._timeout, str(death))
             self._report["problem"] = 0
             raise error from None
         finally:
-            if self._printed:
-                text = self._report["output"][: self._printed].tobytes()
-                self._printed[...] = 0
-                self._print(text.decode(errors="replace"))
+            self._flush()
+
+    def _transfer(self, copy: Copy) -> None:
+        stream, (tensor,) = copy.stream, copy.tensors
+        assert stream is not None
+        callback = self._callbacks[stream.handle]
+        if stream.to_device:
+            self._fill(tensor, callback(), stream.handle)
+        else:
+            values = np.empty(tensor.shape, tensor.dtype)
+            self._window(tensor).read(values)
+            callback(values)
+
+    def _flush(self) -> None:
+        if self._printed:
+            text = self._report["output"][: self._printed].tobytes()
+            self._printed[...] = 0
+            self._print(text.decode(errors="replace"))
 
     def _print(self, text: str) -> None:
         sys.stdout.write(text)
 
     def profile(self, index: int = 0) -> Profile:
         """Count what one run of a program needs and moves. Nothing has to run for this."""
-        return measure(self._plan, self._programs[self._program(index)])
+        return measure(self._plan, leaves(self._programs[self._program(index)]))
 
     def close(self) -> None:
         """Free the tiles' memory. Garbage collection does the same."""

@@ -35,6 +35,11 @@ class CodeletError(Exception):
         self.location = location
 
 
+def host_line(added_at: str) -> str:
+    """The last line of a message about a vertex that a C++ program added."""
+    return f"\n  the vertex was added at {added_at}" if added_at else ""
+
+
 class CompileError(CodeletError):
     """A codelet could not be compiled. The message holds the compiler's diagnostics."""
 

@@ -6,14 +6,16 @@ import dataclasses
 import math
 import os
 from pathlib import Path
-from typing import Any, Iterable, Mapping
+from typing import Any, Iterable, Mapping, TypeVar
 
 import numpy as np
 
 from ipu_emulator.errors import GraphError
 from ipu_emulator.runs import Array, integers, offsets
-from ipu_emulator.target import Target, type_name, whole
+from ipu_emulator.target import DTYPES, Target, type_name, whole
 from ipu_emulator.tensor import Regions, Tensor, Variable, as_shape, concat, indices
+
+_T = TypeVar("_T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,12 +39,16 @@ class Codelets:
 
 @dataclasses.dataclass(eq=False)
 class Vertices:
-    """Vertices of one class. A field is a tensor that all share, regions, or an array of state."""
+    """Vertices of one class. A field is a tensor that all share, regions, or an array of state.
+
+    ``added_at`` is the ``file:line`` of the C++ program that added them, if one did.
+    """
 
     name: str
     tiles: Array
     fields: dict[str, Tensor | Regions | Array]
     cycles: Array
+    added_at: str = ""
 
 
 @dataclasses.dataclass(eq=False)
@@ -52,6 +58,21 @@ class ComputeSet:
     graph: Graph = dataclasses.field(repr=False)
     name: str
     vertices: list[Vertices] = dataclasses.field(default_factory=list, repr=False)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Stream:
+    """A queue between the host and the tiles. Each ``Copy`` moves ``size`` elements."""
+
+    graph: Graph = dataclasses.field(repr=False)
+    handle: str
+    type: str
+    size: int
+    to_device: bool = dataclasses.field(repr=False)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return DTYPES[self.type]
 
 
 class Graph:
@@ -67,6 +88,7 @@ class Graph:
         self.compute_sets: list[ComputeSet] = []
         self.host_writes: dict[str, Tensor] = {}
         self.host_reads: dict[str, Tensor] = {}
+        self.streams: dict[str, Stream] = {}
 
     def add_codelets(
         self,
@@ -223,6 +245,21 @@ class Graph:
         """Let ``Engine.read(handle)`` fetch a tensor."""
         self._handle(self.host_reads, handle, tensor)
 
+    def _stream(self, handle: str, type: Any, size: int, to_device: bool) -> Stream:
+        if not isinstance(handle, str) or not handle or handle in self.streams:
+            raise GraphError(f"{handle!r} is not a new name for a stream")
+        size = whole(size, "a stream's size", 0, 2**36)
+        self.streams[handle] = Stream(self, handle, type_name(type), size, to_device)
+        return self.streams[handle]
+
+    def add_host_to_device_fifo(self, handle: str, type: Any, size: int) -> Stream:
+        """A stream to ``Copy`` from. ``Engine.connect_stream`` gives it its values."""
+        return self._stream(handle, type, size, to_device=True)
+
+    def add_device_to_host_fifo(self, handle: str, type: Any, size: int) -> Stream:
+        """A stream to ``Copy`` to. ``Engine.connect_stream`` says where its values go."""
+        return self._stream(handle, type, size, to_device=False)
+
 
 def _whole_tensor(tensor: Tensor) -> Regions:
     return Regions(tensor, integers([0]), integers([tensor.size]))
@@ -247,6 +284,23 @@ def numeric(values: Any, what: str, **place: Any) -> Array:
     if array.dtype.kind not in "biuf":
         raise GraphError(f"{what} takes numbers, not {values!r:.80}", check="type", **place)
     return array
+
+
+def named(handles: Mapping[str, _T], handle: str, kind: str) -> _T:
+    if handle not in handles:
+        known = ", ".join(map(repr, handles)) or "none"
+        raise GraphError(f"no {kind} is called {handle!r}; the graph has {known}")
+    return handles[handle]
+
+
+def fitted(values: Any, tensor: Tensor, handle: str) -> Array:
+    """The host's values for a tensor, in its shape. Floating point is left to the copy to round."""
+    array = numeric(values, handle)
+    if array.size != tensor.size:
+        raise GraphError(f"{handle!r} has the shape {tensor.shape}, not {array.shape}")
+    if tensor.dtype.kind != "f":
+        array = convert(array, tensor.dtype, repr(handle))
+    return array.reshape(tensor.shape)
 
 
 def convert(values: Any, dtype: np.dtype[Any], what: str, **place: Any) -> Array:

@@ -15,7 +15,7 @@ from ipu_emulator.runs import Array, Runs, integers, offsets
 from ipu_emulator.target import OVERFLOWS, FloatingPoint
 from ipu_emulator.tensor import Tensor, Variable
 
-_SEQUENCE, _REPEAT, _EXECUTE, _COPY = range(4)
+_SEQUENCE, _REPEAT, _EXECUTE, _COPY, _HOST, _SWITCH, _WHILE = range(7)
 _GROUP_WORDS = 11
 _NUMBERS = (
     *("problem", "group", "vertex", "worker", "site", "write", "kind", "field", "row"),
@@ -33,6 +33,9 @@ class Image:
         groups: each group, by the number that a report gives, with its fields in table order.
         entries: the library and position of each class, by the number that a group gives.
         bound: where each group notes that its pointers are set, which a new worker must clear.
+        nodes: for each compute set and other program, the address of its count of runs.
+        transfers: the copies to and from streams, by the number that the runtime asks for.
+        generators: the address of the random state, if rounding is stochastic.
     """
 
     def __init__(self, plan: Plan, programs: Sequence[program.Program]) -> None:
@@ -44,31 +47,34 @@ class Image:
         self._classes = {name: k for k, name in enumerate(plan.compiled)}
         self.entries = list(plan.compiled.values())
         self._most_edges = self._largest_edge = self._scratch = 0
-        self._nodes: dict[Any, int] = {}
+        self.nodes: dict[Any, int] = {}
+        self.transfers: list[program.Copy] = []
         self.programs = [self._node(p) for p in programs]
-        self.settings = self.report = 0
+        self.settings = self.report = self.generators = 0
 
     def finish(
         self, checks: bool, numerics: FloatingPoint, seed: int, timeout: float, placement: int
     ) -> None:
         target, stochastic = self.plan.graph.target, numerics.rounding == "stochastic"
-        generators = 0
         if stochastic:
-            generators = self._put(
-                np.random.SeedSequence(seed).generate_state(8 * target.num_tiles, np.uint64)
-            )
+            self.generators = self._put(self.random_state(seed))
         self.report = self._reserve(REPORT.itemsize, 64)
         self.settings = self._words(
-            *(
-                checks,
-                mask(self.plan.allow),
-                OVERFLOWS.index(numerics.overflow),
-                stochastic,
-                numerics.subnormals == "flush",
-            ),
+            *self.rounding(numerics),
+            *(checks, mask(self.plan.allow)),
             *(target.workers, target.bytes_per_tile, int(min(timeout, 1e9) * 1000), placement),
-            *(self._most_edges, self._largest_edge, self._scratch, generators, self.report),
+            *(self._most_edges, self._largest_edge, self._scratch, self.generators, self.report),
         )
+
+    def random_state(self, seed: int | list[int]) -> Array:
+        streams = 8 * self.plan.graph.target.num_tiles
+        return np.random.SeedSequence(seed).generate_state(streams, np.uint64)
+
+    @staticmethod
+    def rounding(numerics: FloatingPoint) -> Array:
+        """The first words of the settings."""
+        stochastic, flush = numerics.rounding == "stochastic", numerics.subnormals == "flush"
+        return integers([OVERFLOWS.index(numerics.overflow), stochastic, flush])
 
     def _reserve(self, size: int, alignment: int = 8) -> int:
         address = -(-self.size // alignment) * alignment
@@ -85,19 +91,33 @@ class Image:
 
     def _node(self, step: program.Program) -> int:
         key = step.compute_set if isinstance(step, program.Execute) else step
-        if key not in self._nodes:
-            if isinstance(step, program.Repeat):
-                words = [_REPEAT, step.count, self._node(step.body)]
-            elif isinstance(step, program.Sequence):
-                words = [_SEQUENCE, len(step.steps), *map(self._node, step.steps)]
-            elif isinstance(step, program.Execute):
-                groups = self.plan.steps[step.compute_set].groups
-                words = [_EXECUTE, len(groups), *map(self._group, groups)]
-            else:
-                size = step.source.size * step.source.dtype.itemsize
-                words = [_COPY, size, self._side(step.source), self._side(step.destination)]
-            self._nodes[key] = self._words(*words)
-        return self._nodes[key]
+        if key not in self.nodes:
+            self.nodes[key] = self._words(0, *self._operation(step))
+        return self.nodes[key]
+
+    def _operation(self, step: program.Program) -> list[int]:
+        if isinstance(step, program.Repeat):
+            return [_REPEAT, step.count, self._node(step.body)]
+        if isinstance(step, program.Sequence):
+            return [_SEQUENCE, len(step.steps), *map(self._node, step.steps)]
+        if isinstance(step, program.Execute):
+            groups = self.plan.steps[step.compute_set].groups
+            return [_EXECUTE, len(groups), *map(self._group, groups)]
+        if isinstance(step, program.Copy):
+            if step.stream:
+                self.transfers.append(step)
+                return [_HOST, len(self.transfers) - 1]
+            size = step.source.size * step.source.dtype.itemsize
+            return [_COPY, size, *map(self._side, step.tensors)]
+        dtype = step.control.dtype
+        address = step.control.runs().starts[0] * dtype.itemsize
+        control = [address, dtype.itemsize, dtype.kind == "b"]
+        if isinstance(step, program.RepeatWhile):
+            return [_WHILE, bool(step.truth), *control, *map(self._node, (step.test, step.body))]
+        bits = np.array(list(step.cases), dtype).view(f"u{dtype.itemsize}").astype(np.int64)
+        pairs = zip(bits.tolist(), map(self._node, step.cases.values()))
+        cases = [word for pair in pairs for word in pair]
+        return [_SWITCH, len(step.cases), *control, self._node(step.default), *cases]
 
     def _side(self, tensor: Tensor) -> int:
         itemsize = tensor.dtype.itemsize
@@ -154,6 +174,7 @@ class Image:
             *(field.dtype.itemsize, min(field.alignment, 256)),
             0 if edges.rows is None else self._put(offsets(edges.rows)),
             *(self._put(offsets(edges.counts)), *map(self._put, edges.runs)),
+            0 if edges.twins is None else self._put(edges.twins),
         ]
 
     def _make_room(self, fields: list[Edges], count: int, object_bytes: int) -> None:

@@ -11,10 +11,10 @@ from ipu_emulator.binding import Edges, Group, bind
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.compiler.cache import compile_vertices
 from ipu_emulator.compiler.reflect import Field
-from ipu_emulator.errors import GraphError, TileMemoryError
+from ipu_emulator.errors import GraphError, TileMemoryError, host_line
 from ipu_emulator.graph import ComputeSet, Graph
 from ipu_emulator.mapping import TileMap, element_at, variable_at
-from ipu_emulator.program import Copy, Program, leaves
+from ipu_emulator.program import Copy, Leaf, Program, leaves
 from ipu_emulator.runs import Array, Runs, integers, offsets
 from ipu_emulator.tensor import Tensor
 
@@ -58,13 +58,24 @@ class Step:
         group, edges, tile, index = owners[0]
         element = element_at(self.compute_set.graph, address)
         return GraphError(
-            f"compute set {self.compute_set.name!r}: {element} {problem}: it is {uses}",
+            f"compute set {self.compute_set.name!r}: {element} {problem}: it is {uses}"
+            + host_line(group.added_at),
             check=check,
             vertex=group.compiled.type.name,
             field=edges.field.name,
             index=index,
             tile=tile,
         )
+
+    def reads_in_place(self) -> Array:
+        """For each run, whether it is read by the vertex that writes it."""
+        for group in self.groups:
+            group.find_twins()
+        marks = [
+            np.zeros(len(e.counts), bool) if e.twins is None else e.twins >= 0
+            for _, e in self.fields
+        ]
+        return np.repeat(np.concatenate(marks), self.counts)
 
     def buffers(self, tile_map: TileMap) -> Array:
         """Bytes on each tile for the edges that cannot be used where they lie."""
@@ -84,6 +95,12 @@ def subscript(index: int | tuple[int, int] | None) -> str:
     return "".join(f"[{k}]" for k in (index if isinstance(index, tuple) else (index,)))
 
 
+def _owners(leaf: Leaf) -> list[Graph]:
+    if isinstance(leaf, Copy):
+        return [leaf.source.graph, leaf.destination.graph]
+    return [leaf.graph if isinstance(leaf, ComputeSet) else leaf.control.graph]
+
+
 class Plan:
     """A checked graph. ``memory`` has the bytes on each tile, by what they are for."""
 
@@ -97,8 +114,7 @@ class Plan:
         self.graph, self.allow = graph, allow
         used = dict.fromkeys(leaf for program in programs for leaf, _ in leaves(program))
         for leaf in used:
-            parts = (leaf.source, leaf.destination) if isinstance(leaf, Copy) else (leaf,)
-            if any(part.graph is not graph for part in parts):
+            if any(owner is not graph for owner in _owners(leaf)):
                 raise GraphError(f"{leaf} belongs to another graph")
         self.tile_map = TileMap(graph)
         sets = [leaf for leaf in used if isinstance(leaf, ComputeSet)]
@@ -113,8 +129,9 @@ class Plan:
         for step in self.steps.values():
             self._check_step(step)
         for copy in used:
-            if isinstance(copy, Copy):
-                self._check_write("a Copy", copy.destination, copy.source.footprint())
+            if isinstance(copy, Copy) and isinstance(copy.destination, Tensor):
+                reads = runs.join([source.footprint() for source in copy.tensors[:-1]])
+                self._check_write("a Copy", copy.destination, reads)
         for handle, tensor in graph.host_writes.items():
             self._check_write(f"the host write {handle!r}", tensor, runs.join([]))
         self.memory = self._memory()
@@ -123,15 +140,23 @@ class Plan:
 
     def _check_step(self, step: Step) -> None:
         writes = step.runs.take(slice(step.writes))
-        clash = runs.first_overlap(writes, step.runs.take(slice(step.writes, None)))
-        if clash and "conflict" not in self.allow:
-            twice = clash[2] < step.writes
-            problem = "is written twice" if twice else "is written, and read through another edge"
-            raise step.error("conflict", problem, *clash)
+        if "conflict" not in self.allow:
+            self._check_conflicts(step, writes)
         clash = runs.first_overlap(self._constants, writes)
         if clash:
             run = clash[2] - len(self._constants.starts)
             raise step.error("constant", "is a constant, but is written", clash[0], run)
+
+    def _check_conflicts(self, step: Step, writes: Runs) -> None:
+        reads = step.runs.take(slice(step.writes, None))
+        clash = runs.first_overlap(writes, reads)
+        if clash and "in-place" in self.allow:  # the runtime watches the order of such reads
+            kept = ~step.reads_in_place()[step.writes :]
+            clash = runs.first_overlap(writes, Runs(reads.starts * kept, reads.lengths * kept))
+        if clash:
+            twice = clash[2] < step.writes
+            problem = "is written twice" if twice else "is written, and read through another edge"
+            raise step.error("conflict", problem, *clash)
 
     def _check_write(self, what: str, tensor: Tensor, reads: Runs) -> None:
         writes = tensor.footprint()

@@ -8,16 +8,16 @@ import math
 import os
 from collections import Counter
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 import numpy as np
 
 from ipu_emulator import runs
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.exchange import Exchange, Phase
-from ipu_emulator.graph import Graph
+from ipu_emulator.graph import ComputeSet, Graph
 from ipu_emulator.plan import Plan, Step
-from ipu_emulator.program import Copy, Program, as_programs, leaves
+from ipu_emulator.program import Copy, Leaf, Program, as_programs, leaves
 from ipu_emulator.runs import Array, integers, offsets
 from ipu_emulator.target import Target
 from ipu_emulator.tensor import Variable
@@ -188,10 +188,10 @@ def _execute(exchange: Exchange, step: Step) -> tuple[list[Phase], Array]:
 
 
 def _copy(exchange: Exchange, copy: Copy) -> tuple[list[Phase], Array]:
-    tile_map, itemsize = exchange.tile_map, copy.source.dtype.itemsize
-    written, sinks, _ = tile_map.pieces(copy.destination.runs().scaled(itemsize))
-    source, begins = copy.source.runs().scaled(itemsize), offsets(written.lengths)[:-1]
-    asked, counts = runs.select(source, begins, written.lengths)
+    tile_map = exchange.tile_map
+    source, destination = (t.runs().scaled(t.dtype.itemsize) for t in copy.tensors)
+    written, sinks, _ = tile_map.pieces(destination)
+    asked, counts = runs.select(source, offsets(written.lengths)[:-1], written.lengths)
     read, sources, pieces = tile_map.pieces(asked)
     sinks = np.repeat(np.repeat(sinks, counts), pieces)
     local = tile_map.per_tile(sinks, read.lengths * (sources == sinks))
@@ -199,15 +199,22 @@ def _copy(exchange: Exchange, copy: Copy) -> tuple[list[Phase], Array]:
 
 
 def _copy_name(copy: Copy) -> str:
-    bases = (copy.source.base, copy.destination.base)
+    bases = (tensor.base for tensor in copy.tensors)
     return "copy {} to {}".format(*(b.name if isinstance(b, Variable) else "a view" for b in bases))
 
 
-def measure(plan: Plan, program: Program) -> Profile:
+def is_counted(leaf: Leaf) -> bool:
+    """Streams and the tests of branches cost nothing here."""
+    return isinstance(leaf, ComputeSet) or (isinstance(leaf, Copy) and leaf.stream is None)
+
+
+def measure(plan: Plan, work: Iterable[tuple[Leaf, int]]) -> Profile:
+    """``work`` says what runs, and how often."""
     exchange, target = Exchange(plan.tile_map), plan.graph.target
     times: Counter[Any] = Counter()
-    for leaf, count in leaves(program):
-        times[leaf] += count
+    for leaf, count in work:
+        if is_counted(leaf):
+            times[leaf] += count
     steps = []
     received, busy = np.zeros((2, target.num_tiles), np.int64)
     for leaf, count in times.items():
@@ -240,4 +247,5 @@ def measure(plan: Plan, program: Program) -> Profile:
 
 def profile(graph: Graph, program: Program) -> Profile:
     """Check a graph and profile one run of a program, with no engine and no memory for tensors."""
-    return measure(Plan(graph, as_programs([program]), Mode(workers=graph.target.workers)), program)
+    plan = Plan(graph, as_programs([program]), Mode(workers=graph.target.workers))
+    return measure(plan, leaves(program))

@@ -35,6 +35,20 @@ flattened tensor. Type names have ``_`` for a space::
     repeat COUNT P                  P = Repeat
     sequence [P]                    P = Sequence
     programs [P]                    the engine's programs, in order; always the last record
+
+The SDK bridge replays only the records above. These are for the emulator, and the first four are
+written by its C++ front end. Streams (S) are numbered as the others are::
+
+    source TEXT [FLAG]              addCodelets, of source that has no file
+    gather TYPE DATA                T = runs end to end; DATA has three 64-bit words for each:
+                                    the variable's number among variables, a start and a length
+    at PLACE                        the host's file:line, for the vertices that follow
+    constant TYPE NAME [EXTENT] DATA    as above, with one value for all
+    host_to_device HANDLE TYPE SIZE S = addHostToDeviceFIFO
+    device_to_host HANDLE TYPE SIZE S = addDeviceToHostFIFO
+    transfer S T                    P = Copy between a stream and a tensor
+    switch T P [VALUE P]            P = Switch, with its default first; a VALUE may be negative
+    while P T P TRUTH               P = RepeatWhile(test, control, body); TRUTH is 0 or 1
 """
 
 from __future__ import annotations
@@ -47,14 +61,23 @@ import numpy as np
 
 from ipu_emulator.binding import as_regions, require_edge, require_fields, state_values
 from ipu_emulator.compiler.build import Mode
-from ipu_emulator.compiler.cache import compile_vertices
+from ipu_emulator.compiler.cache import compile_vertices, store_source
 from ipu_emulator.compiler.reflect import Field, VertexType
 from ipu_emulator.errors import GraphError
-from ipu_emulator.graph import Graph, Vertices
-from ipu_emulator.program import Copy, Execute, Program, Repeat, Sequence, as_programs
+from ipu_emulator.graph import Graph, Stream, Vertices
+from ipu_emulator.program import (
+    Copy,
+    Execute,
+    Program,
+    Repeat,
+    RepeatWhile,
+    Sequence,
+    Switch,
+    as_programs,
+)
 from ipu_emulator.runs import Array, integers, offsets
 from ipu_emulator.target import DTYPES, Target
-from ipu_emulator.tensor import Regions, Tensor, Variable, concat
+from ipu_emulator.tensor import Regions, Tensor, Variable, concat, gather
 
 VERSION = 1
 
@@ -95,6 +118,8 @@ class _Writer:
             numbers = [self.tensor(operand) for operand in operands]
             if call == "concat":
                 self.add(call, *arguments, _list(numbers))
+            elif call == "gather":
+                self.add(call, _type(tensor.type), _data(integers(arguments)))
             else:
                 self.add(call, *numbers, _list(arguments))
             self.tensors[tensor] = len(self.tensors)
@@ -147,8 +172,20 @@ class _Writer:
 
     def program(self, step: Program) -> int:
         if step not in self.programs:
-            if isinstance(step, Copy):
-                self.add("copy", self.tensor(step.source), self.tensor(step.destination))
+            if isinstance(step, Copy) and step.stream:
+                if step.stream.graph is not self.graph:
+                    raise GraphError(f"{step.stream} belongs to another graph")
+                number = list(self.graph.streams).index(step.stream.handle)
+                self.add("transfer", number, *map(self.tensor, step.tensors))
+            elif isinstance(step, Copy):
+                self.add("copy", *map(self.tensor, step.tensors))
+            elif isinstance(step, Switch):
+                cases = [n for k, p in step.cases.items() for n in (int(k), self.program(p))]
+                control, default = self.tensor(step.control), self.program(step.default)
+                self.add("switch", control, default, _list(cases, 2))
+            elif isinstance(step, RepeatWhile):
+                test, control = self.program(step.test), self.tensor(step.control)
+                self.add("while", test, control, self.program(step.body), int(bool(step.truth)))
             elif isinstance(step, Repeat):
                 self.add("repeat", step.count, self.program(step.body))
             elif isinstance(step, Sequence):
@@ -178,8 +215,42 @@ def serialize(graph: Graph, programs: Program | Iterable[Program]) -> str:
     for kind, handles in (("host_write", graph.host_writes), ("host_read", graph.host_reads)):
         for handle, tensor in handles.items():
             out.add(kind, _text(handle), out.tensor(tensor))
+    for stream in graph.streams.values():
+        kind = "host_to_device" if stream.to_device else "device_to_host"
+        out.add(kind, _text(stream.handle), _type(stream.type), stream.size)
     out.add("programs", _list([out.program(step) for step in as_programs(programs)]))
     return "\n".join(out.lines) + "\n"
+
+
+class _Batch:
+    """Vertices in a row that differ only in numbers, so that the graph takes them in one call."""
+
+    def __init__(self, likeness: tuple[Any, ...]) -> None:
+        self.likeness = likeness
+        self.rows: list[
+            list[Any]
+        ] = []  # of each vertex: its tile, its cycles, and each field's part
+
+    def add_to(self, graph: Graph) -> None:
+        step, name, added_at, *heads = self.likeness
+        tiles, cycles, *columns = zip(*self.rows)
+        fields = {
+            field: _field(kind, source, column)
+            for (field, kind, source), column in zip(heads, columns)
+        }
+        graph.add_vertices(step, name, tiles, fields, cycles)
+        step.vertices[-1].added_at = added_at
+
+
+def _field(kind: str, source: Any, parts: tuple[Any, ...]) -> Regions | Array:
+    if not isinstance(source, Tensor):
+        return np.stack(parts)
+    width = 2 if kind in ("vector", "rows") else 1
+    bounds = integers([number for part in parts for number in part]).reshape(-1, width).T
+    regions = source.regions(bounds[0], bounds[-1] + 2 - width)
+    if kind in ("rows", "scalars"):
+        return regions.grouped([len(part) // width for part in parts])
+    return regions
 
 
 class _Reader:
@@ -188,8 +259,11 @@ class _Reader:
         self.words: Iterator[str] = iter(())
         self.tensors: list[Tensor] = []
         self.steps: list[Program] = []
-        self.vertex: tuple[Any, ...] | None = None
-        self.fields: dict[str, Any] = {}
+        self.streams: list[Stream] = []
+        self.added_at = ""
+        self.likeness: list[Any] = []  # of the vertex that is being read; see _Batch
+        self.row: list[Any] = []
+        self.batch = _Batch(())
         self.programs: list[Program] | None = None
 
     def number(self) -> int:
@@ -223,30 +297,41 @@ class _Reader:
         kind, *words = line.split()
         self.words = iter(words)
         if kind in ("scalar", "vector", "rows", "scalars", "value", "array", "values"):
-            name = self.text()
-            self.fields[name] = self.field(kind)
+            self.field(kind)
         else:
-            if self.vertex:
-                step, name, tile, cycles = self.vertex
-                self.graph.add_vertices(step, name, [tile], self.fields, cycles)
-            self.vertex, self.fields = None, {}
+            self.end_vertex(last=kind != "vertex")
             made = self.record(kind)
             if made is not None:
                 (self.tensors if isinstance(made, Tensor) else self.steps).append(made)  # type: ignore[arg-type]
         if next(self.words, None) is not None:
             raise ValueError("it has too many words")
 
-    def field(self, kind: str) -> Regions | Array:
-        if not self.vertex:
+    def end_vertex(self, last: bool) -> None:
+        if self.row:
+            if tuple(self.likeness) != self.batch.likeness:
+                self.end_batch(tuple(self.likeness))
+            self.batch.rows.append(self.row)
+            self.row = []
+        if last:
+            self.end_batch(())
+
+    def end_batch(self, likeness: tuple[Any, ...]) -> None:
+        if self.batch.rows:
+            self.batch.add_to(self.graph)
+        self.batch = _Batch(likeness)
+
+    def field(self, kind: str) -> None:
+        if not self.row:
             raise ValueError("a field must follow a vertex")
+        name, width = self.text(), 2 if kind in ("vector", "rows") else 1
         if kind in ("value", "array", "values"):
-            return self.data(self.type())[None]
-        tensor, width = self.tensor(), 2 if kind in ("vector", "rows") else 1
-        if kind in ("rows", "scalars"):
-            bounds = self.table(width)[:, None]
-        else:
-            bounds = integers([[self.number()] for _ in range(width)])
-        return tensor.regions(bounds[0], bounds[-1] + 2 - width)
+            values = self.data(self.type())
+            self.likeness.append((name, kind, (values.dtype, values.size)))
+            self.row.append(values)
+            return
+        self.likeness.append((name, kind, self.tensor()))
+        count = self.number() if kind in ("rows", "scalars") else 1
+        self.row.append([self.number() for _ in range(count * width)])
 
     def view(self, kind: str) -> Tensor:
         tensor, arguments = self.tensor(), self.several(self.number)
@@ -264,12 +349,25 @@ class _Reader:
             type, name, shape = self.type(), self.text(), self.several(self.number)
             if kind == "variable":
                 return graph.add_variable(type, shape, name)
-            return graph.add_constant(self.data(type).reshape(shape), name, type)
+            values = self.data(type)
+            values = values.reshape(shape if values.size != 1 else ())
+            return graph.add_constant(np.broadcast_to(values, shape), name, type)
+        if kind == "gather":
+            return gather(graph, self.type(), self.data("long long").reshape(-1, 3))
         if kind == "concat":
             axis = self.number()
             return concat(self.several(self.tensor), axis)
         if kind == "copy":
             return Copy(self.tensor(), self.tensor())
+        if kind == "transfer":
+            stream, tensor = self.streams[self.number()], self.tensor()
+            return Copy(stream, tensor) if stream.to_device else Copy(tensor, stream)
+        if kind == "switch":
+            control, default = self.tensor(), self.step()
+            cases = self.several(lambda: (int(next(self.words)), self.step()))
+            return Switch(control, dict(cases), default)
+        if kind == "while":
+            return RepeatWhile(self.step(), self.tensor(), self.step(), bool(self.number()))
         if kind == "execute":
             return Execute(graph.compute_sets[self.number()])
         if kind == "repeat":
@@ -285,6 +383,13 @@ class _Reader:
             graph.target = Target(*[self.number() for _ in range(4)])
         elif kind == "codelets":
             graph.add_codelets(self.text(), self.several(self.text))
+        elif kind == "source":
+            graph.add_codelets(store_source(self.text()), self.several(self.text))
+        elif kind == "at":
+            self.added_at = self.text()
+        elif kind in ("host_to_device", "device_to_host"):
+            add = getattr(graph, f"add_{kind}_fifo")
+            self.streams.append(add(self.text(), self.type(), self.number()))
         elif kind == "initial":
             tensor = self.tensor()
             graph.set_initial_value(tensor, self.data(tensor.type))
@@ -294,8 +399,8 @@ class _Reader:
         elif kind == "compute_set":
             graph.add_compute_set(self.text())
         elif kind == "vertex":
-            step = graph.compute_sets[self.number()]
-            self.vertex = (step, self.text(), self.number(), self.number())
+            self.likeness = [graph.compute_sets[self.number()], self.text(), self.added_at]
+            self.row = [self.number(), self.number()]
         elif kind in ("host_write", "host_read"):
             getattr(graph, f"create_{kind}")(self.text(), self.tensor())
         elif kind == "programs":

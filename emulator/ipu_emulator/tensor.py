@@ -33,17 +33,21 @@ class Variable:
         return math.prod(self.shape)
 
     @property
+    def dtype(self) -> np.dtype[Any]:
+        return DTYPES[self.type]
+
+    @property
     def bytes(self) -> int:
-        return self.size * DTYPES[self.type].itemsize
+        return self.size * self.dtype.itemsize
 
     @property
     def first(self) -> int:
         """The address, counted in elements."""
-        return self.address // DTYPES[self.type].itemsize
+        return self.address // self.dtype.itemsize
 
     def element(self, address: int) -> str:
         """The element at an address, as a user would write it, such as ``x[2, 5]``."""
-        number = address // DTYPES[self.type].itemsize
+        number = address // self.dtype.itemsize
         index = np.unravel_index(number - self.first, self.shape) if self.shape else ()
         return f"{self.name}[{', '.join(map(str, index))}]" if index else self.name
 
@@ -361,6 +365,36 @@ def _interleaved(parts: tuple[Tensor, ...], axis: int) -> tuple[Tensor, ...]:
     if outer <= 1:
         return parts
     return (_Interleaved(parts, outer),)
+
+
+def gather(graph: Graph, type: str, table: Array) -> Tensor:
+    """A flat view of listed runs. Each row has a variable's number, a start and a length."""
+    numbers, which = np.unique(table[:, 0], return_inverse=True)
+    if table.size and (table.min() < 0 or numbers[-1] >= len(graph.variables)):
+        raise GraphError("a run is negative, or names a variable that does not exist")
+    variables = [graph.variables[number] for number in numbers.tolist()]
+    sizes = integers([v.size if v.dtype == DTYPES[type] else -1 for v in variables])[which]
+    if (table[:, 2] > sizes - table[:, 1]).any():
+        raise GraphError(f"a run lies outside its variable, or that does not hold {type}")
+    origin = ("gather", (), tuple(table.ravel().tolist()))
+    if len(table) == 1:
+        return Tensor(graph, type, variables[0], (int(table[0, 2]),), origin, int(table[0, 1]))
+    listed = Runs(integers([v.first for v in variables])[which] + table[:, 1], table[:, 2])
+    base = _Listed(graph, type, listed.take(listed.lengths > 0))
+    return Tensor(graph, type, (base,), base.shape, origin)
+
+
+class _Listed(Tensor):
+    """Any runs at all. Only ever the base of a view."""
+
+    __slots__ = ("_listed",)
+
+    def __init__(self, graph: Graph, type: str, listed: Runs) -> None:
+        super().__init__(graph, type, (), (int(listed.lengths.sum()),), ("", (), ()))
+        self._listed = listed
+
+    def runs(self) -> Runs:
+        return self._listed
 
 
 class _Interleaved(Tensor):

@@ -17,9 +17,10 @@ import subprocess
 import sys
 import tempfile
 import threading
-from typing import Callable
+from typing import Callable, Generator
 
 from ipu_emulator.compiler import toolchain
+from ipu_emulator.errors import GraphError
 from ipu_emulator.image import Image
 from ipu_emulator.memory import SharedMemory
 from ipu_emulator.runtime.serve import LOAD, REQUEST, RUN, UNLOAD
@@ -53,9 +54,12 @@ class _Worker:
     ) -> None:
         self.connection.sendmsg([REQUEST.pack(operation, engine, argument)], attached, _QUIET)
 
-    def wait(self) -> None:
-        if not self.connection.recv(1):
+    def wait(self) -> bool:
+        """Whether the worker wants a transfer, rather than being done."""
+        reply = self.connection.recv(1)
+        if not reply:
             raise ConnectionError
+        return reply != b"\0"
 
     def load(self, engine: int, memory: SharedMemory, image: Image) -> None:
         for address in image.bound:
@@ -86,13 +90,14 @@ class _Pool:
         self.lock = threading.Lock()
         self.worker: _Worker | None = None
         self.released: list[int] = []
+        self.user: int | None = None  # the thread that is in the middle of a run
 
     def after_fork(self) -> None:
         if self.worker:
             self.worker.connection.close()
             self.worker.errors.close()
             self.worker.process.returncode = 0  # it is the parent's to wait for
-        self.lock, self.worker, self.released = threading.Lock(), None, []
+        self.lock, self.worker, self.released, self.user = threading.Lock(), None, [], None
 
     def stop(self, patience: float = 0) -> str:
         worker, self.worker = self.worker, None
@@ -113,23 +118,35 @@ atexit.register(_pool.stop)
 new_engine_number: Callable[[], int] = itertools.count().__next__
 
 
-def run(engine: int, memory: SharedMemory, image: Image, program: int) -> None:
-    """Run the program at an address, loading the engine first if need be."""
+def run(
+    engine: int, memory: SharedMemory, image: Image, program: int
+) -> Generator[None, None, None]:
+    """Run the program at an address, loading the engine first if need be.
+
+    Yields whenever the program waits for a transfer. Closing it there abandons the run.
+    """
+    if _pool.user == threading.get_ident():
+        raise GraphError("a stream's function cannot run an engine")
     with _pool.lock:
         if _pool.worker and _pool.worker.process.poll() is not None:
             _pool.stop()
         worker = _pool.worker = _pool.worker or _Worker()
         try:
+            _pool.user = threading.get_ident()
             _pool.unload_released()
             if engine not in worker.loaded:
                 worker.load(engine, memory, image)
             worker.ask(RUN, engine, program)
-            worker.wait()
+            while worker.wait():
+                yield
+                worker.connection.sendall(b"\0", _QUIET)
         except ConnectionError:
             raise WorkerDied(_pool.stop(patience=5)) from None
         except BaseException:
             _pool.stop()
             raise
+        finally:
+            _pool.user = None
 
 
 def release(engine: int) -> None:

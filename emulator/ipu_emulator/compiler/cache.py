@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
+import os
 import re
 import time
 from pathlib import Path
@@ -125,6 +126,19 @@ class _Source:
             built.write_text(json.dumps(data))
             built.replace(path.with_suffix(".json"))
         return dataclasses.replace(library, path=str(path))
+
+
+def store_source(text: str) -> Path:
+    """A file for source that has none, named after its contents."""
+    path, data = (
+        toolchain.cache_root() / "sources" / f"{toolchain.digest(text)}.cpp",
+        os.fsencode(text),
+    )
+    with toolchain.workshop(path.parent) as scratch:
+        if not path.exists() or path.read_bytes() != data:
+            (scratch / "source").write_bytes(data)
+            (scratch / "source").replace(path)
+    return path
 
 
 def compile_vertices(

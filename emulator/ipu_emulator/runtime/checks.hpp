@@ -19,6 +19,7 @@ struct Region {
   i64 kind, elementBytes, field, row;
   bool startsUnwritten;
   const char *name;
+  const Region *twin; // the field that writes the same elements as this Input
 };
 
 constexpr i64 STACK_SLOTS = 256, MOST_GLOBALS = 64;
@@ -144,13 +145,23 @@ static void checkRead(const Region &region, uint64_t offset, const Access &acces
     uint8_t &mark = region.shadow[k];
     if (writtenByAnother(mark))
       fail(READ_AFTER_WRITE, region, k, access, (mark >> 4) - 1);
-    if (mark)
+    if (mark >> 4 || (mark && region.kind != OUTPUT))
       continue;
     const bool given = region.kind == VERTEX && at<char>(now.group->given)[k];
     if (needsValue && !given && enforced(region.kind == VERTEX ? CONNECTED : WRITTEN_FIRST))
       fail(UNWRITTEN_READ, region, k, access);
     if (given || !region.startsUnwritten)
       mark = uint8_t(reader);
+  }
+}
+
+// On a tile the two fields may or may not share memory, so the result must not depend on that.
+static void checkInPlace(const Region &region, uint64_t offset, const Access &access) {
+  for (uint64_t k = offset; k < offset + access.bytes; ++k) {
+    uint8_t &mark = region.twin->shadow[k];
+    if (mark >> 4)
+      fail(READ_IN_PLACE, region, k, access);
+    mark = mark ? mark : uint8_t(reader);
   }
 }
 
@@ -199,6 +210,8 @@ __attribute__((noinline)) static void check(const char *address, uint64_t bytes,
   if (region->kind == INPUT || region->kind == ROWS || !region->shadow) {
     if (write && enforced(CONSTANT_INPUT))
       fail(READ_ONLY, *region, offset, access);
+    if (!write && region->twin)
+      checkInPlace(*region, offset, access);
   } else if (write) {
     checkWrite(*region, offset, access);
   } else {
@@ -214,7 +227,7 @@ template <typename Marks, bool Write> inline void checkElement(const char *addre
     if (offset < region->bytes && offset + sizeof(Marks) <= region->bytes &&
         uint64_t(address) % sizeof(Marks) == 0) {
       if (region->kind == INPUT) {
-        if (!Write)
+        if (!Write && !region->twin)
           return;
       } else if (Write && region->kind != ROWS) {
         Marks &marks = *reinterpret_cast<Marks *>(region->shadow + offset);
@@ -233,7 +246,7 @@ template <typename Marks, bool Write> inline void checkElement(const char *addre
           marks = Marks(reader);
           return;
         }
-        if (marks && marks == Marks(0x01010101 * (marks & 15)))
+        if (marks && marks == Marks(0x01010101 * (marks & 15)) && region->kind != OUTPUT)
           return;
       }
     }

@@ -17,6 +17,8 @@ volatile unsigned __ipu_site; // the last line of the user's source that was see
 
 static volatile i64 verticesStarted;
 
+static int channel; // the socket to the user's process
+
 static Report &report() { return *at<Report>(now.settings->report); }
 
 [[noreturn]] static void fail(Problem problem, const char *text = "", i64 detail = 0) {
@@ -50,7 +52,16 @@ static void onTick(int) {
 
 static void onCrash(int number) { fail(SIGNAL, "", number); }
 
-EXPORT void ipu_install_handlers() {
+// Waits while the user's process makes one of the program's copies to or from a stream.
+static void callHost(i64 transfer) {
+  report().detail = transfer;
+  char signal = 1;
+  if (write(channel, &signal, 1) != 1 || read(channel, &signal, 1) != 1)
+    _exit(1);
+}
+
+EXPORT void ipu_install_handlers(int socket) {
+  channel = socket;
   static char spare[1 << 16];
   stack_t stack = {};
   stack.ss_sp = spare;

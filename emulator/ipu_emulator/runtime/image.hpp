@@ -8,7 +8,7 @@
 using i64 = int64_t;
 
 enum Overflow { SATURATE, TO_NAN, TO_INFINITY };
-enum Operation { SEQUENCE, REPEAT, EXECUTE, COPY };
+enum Operation { SEQUENCE, REPEAT, EXECUTE, COPY, HOST, SWITCH, WHILE };
 enum Kind { STATE, INPUT, OUTPUT, INOUT, VERTEX, ROWS, STACK, GLOBAL, NOWHERE };
 enum Problem {
   NONE,
@@ -23,21 +23,24 @@ enum Problem {
   MISALIGNED,
   SIGNAL,
   HANG,
-  STOPPED
+  STOPPED,
+  READ_IN_PLACE,
+  UNWRITTEN_CONTROL
 };
 
 enum Check { IN_BOUNDS, CONSTANT_INPUT, WRITTEN_FIRST, ALL_WRITTEN, NO_RACE, ALIGNED, CONNECTED };
 
 // `allowed` has a bit for each Check that is off.
 struct Settings {
-  i64 checks, allowed, overflow, stochastic, flush, workers, tileBytes, timeoutMs, placement;
+  i64 overflow, stochastic, flush, checks, allowed, workers, tileBytes, timeoutMs, placement;
   i64 mostEdges, largestEdge, scratchBytes, generators, report;
 };
 
 // Edge e is runs firstRun[e] to firstRun[e + 1] - 1. In a two-dimensional field, vertex v has
-// edges firstEdge[v] to firstEdge[v + 1] - 1; otherwise it has edge v.
+// edges firstEdge[v] to firstEdge[v + 1] - 1; otherwise it has edge v. twins[v], if there is such
+// a table and it is not negative, is the field through which vertex v writes this Input.
 struct Field {
-  i64 member, kind, rank, elementBytes, alignment, firstEdge, firstRun, starts, lengths;
+  i64 member, kind, rank, elementBytes, alignment, firstEdge, firstRun, starts, lengths, twins;
 };
 
 // Vertices of one class. `given` marks the bytes of an object that have been given a value.

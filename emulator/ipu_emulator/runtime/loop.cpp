@@ -95,6 +95,15 @@ static void requireWritten(const Region &region) {
       __ipu_site = 0, fail(LEFT_UNWRITTEN, region, k, nothing);
 }
 
+static void pairTwins(const Field *fields) {
+  Region *const first = slots.regions + 1, *const end = slots.regions + slots.used;
+  for (Region *input = first; input != end; ++input)
+    if (const i64 twins = fields[input->field].twins)
+      for (const Region *output = first; output != end; ++output)
+        if (output->field == at(twins)[now.vertex])
+          input->twin = output;
+}
+
 static void runChecked(char *stored) {
   const Field *fields = at<Field>(now.group->fields);
   slots.used = 0;
@@ -121,6 +130,7 @@ static void runChecked(char *stored) {
         if (field.kind != OUTPUT || now.settings->allowed) // its old values may now show
           runs.gather(region.data, now.memory);
       });
+  pairTwins(fields);
   compute(object.data);
   for (const Region *region = slots.regions + 1; region < slots.regions + slots.used; ++region) {
     if (region->kind == INPUT || region->kind == ROWS)
@@ -189,11 +199,35 @@ static void copy(i64 bytes, Cursor from, Cursor to) {
   }
 }
 
-// A node is its operation, a count, and the addresses of its operands.
-static void run(const i64 *node) {
+// The bits of what a branch tests, from its address, its size and whether it is a bool.
+static i64 control(const i64 *operands) {
+  i64 bits = 0;
+  memcpy(&bits, now.memory + operands[0], operands[1]);
+  if (operands[2] && bits == 0xff && now.settings->checks && enforced(WRITTEN_FIRST))
+    fail(UNWRITTEN_CONTROL);
+  return bits;
+}
+
+// A node is how often it has run, its operation, a count, and its operands. See image.py.
+static void run(i64 *node) {
+  ++*node++;
   const i64 count = node[1], *operands = node + 2;
   if (node[0] == COPY)
     return copy(count, {*at<Side>(operands[0])}, {*at<Side>(operands[1])});
+  if (node[0] == HOST)
+    return callHost(count);
+  if (node[0] == WHILE) {
+    while (run(at(operands[3])), (control(operands) != 0) == count)
+      run(at(operands[4]));
+    return;
+  }
+  if (node[0] == SWITCH) {
+    const i64 bits = control(operands);
+    for (const i64 *choice = operands + 4; choice != operands + 4 + 2 * count; choice += 2)
+      if (choice[0] == bits)
+        return run(at(choice[1]));
+    return run(at(operands[3]));
+  }
   for (i64 k = 0; k < count; ++k)
     if (node[0] == EXECUTE)
       execute(*at<Group>(operands[k]));

@@ -61,7 +61,7 @@ class Loaded:
 def serve(connection: socket.socket, runtime: ctypes.CDLL) -> None:
     runtime.ipu_select.argtypes = [ctypes.c_int64] * 3
     runtime.ipu_run.argtypes = [ctypes.c_int64] * 4
-    runtime.ipu_install_handlers()
+    runtime.ipu_install_handlers(connection.fileno())
     engines: dict[int, Loaded] = {}
     while True:
         request, attached, _, _ = connection.recvmsg(REQUEST.size, socket.CMSG_SPACE(4))

@@ -12,9 +12,9 @@ import numpy as np
 
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.errors import CodeletError, GraphError
-from ipu_emulator.graph import Graph, convert, numeric
+from ipu_emulator.graph import Graph, fitted, named
 from ipu_emulator.plan import Plan
-from ipu_emulator.program import Program, as_programs
+from ipu_emulator.program import Program, RepeatWhile, Switch, as_programs, leaves
 from ipu_emulator.runs import Array
 from ipu_emulator.sdk.installation import Unavailable
 from ipu_emulator.sdk.session import Operation, Session
@@ -27,7 +27,7 @@ _holders: weakref.WeakKeyDictionary[Engine, int] = weakref.WeakKeyDictionary()
 
 
 class Unsupported(GraphError):
-    """A place cannot round as it was asked to."""
+    """A place cannot round as it was asked to, or the bridge cannot replay a program."""
 
 
 def where(place: str) -> str:
@@ -77,6 +77,9 @@ class Engine:
         self.graph, self.where, self._shared = graph, place, shared
         self.floating_point = numerics = _numerics(place, floating_point)
         self._programs = as_programs(programs)
+        work = (leaf for program in self._programs for leaf, _ in leaves(program))
+        if graph.streams or any(isinstance(leaf, (Switch, RepeatWhile)) for leaf in work):
+            raise Unsupported("streams, Switch and RepeatWhile run only on the emulator")
         self._writes, self._reads = dict(graph.host_writes), dict(graph.host_reads)
         self._attached = False
         self._session = Session(
@@ -114,19 +117,13 @@ class Engine:
         return self._session.request(operation, index, payload)
 
     def _handle(self, handles: dict[str, Tensor], handle: str, kind: str) -> tuple[int, Tensor]:
-        if handle not in handles:
-            known = ", ".join(map(repr, handles)) or "none"
-            raise GraphError(f"no {kind} is called {handle!r}; the graph has {known}")
-        return list(handles).index(handle), handles[handle]
+        tensor = named(handles, handle, kind)
+        return list(handles).index(handle), tensor
 
     def write(self, handle: str, values: Any) -> None:
         """Fill the tensor of a host write from an array with as many elements."""
         index, tensor = self._handle(self._writes, handle, "host write")
-        array = numeric(values, handle)
-        if array.size != tensor.size:
-            raise GraphError(f"{handle!r} has the shape {tensor.shape}, not {array.shape}")
-        if tensor.dtype.kind != "f":
-            array = convert(array, tensor.dtype, repr(handle))
+        array = fitted(values, tensor, handle)
         if tensor.size:
             with np.errstate(over="ignore"):
                 flat = np.ascontiguousarray(array, tensor.dtype).reshape(-1)
