@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 
 class CodeletError(Exception):
     """A codelet, or the graph around it, is at fault.
@@ -41,7 +43,15 @@ def host_line(added_at: str) -> str:
 
 
 class CompileError(CodeletError):
-    """A codelet could not be compiled. The message holds the compiler's diagnostics."""
+    """A codelet could not be compiled. The message holds the compiler's diagnostics.
+
+    Attributes:
+        cure: flags with which it does compile, if any were found.
+        codelets: the file that they are for.
+    """
+
+    cure: tuple[str, ...] = ()
+    codelets: Any = None
 
 
 class GraphError(CodeletError, ValueError):

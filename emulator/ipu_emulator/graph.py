@@ -36,6 +36,9 @@ class Codelets:
         words = flags.split() if isinstance(flags, str) else map(str, flags)
         return cls(Path(os.path.abspath(path)), tuple(words), tuple(vertices))
 
+    def with_flags(self, *flags: str) -> Codelets:
+        return dataclasses.replace(self, flags=(*self.flags, *flags))
+
 
 @dataclasses.dataclass(eq=False)
 class Vertices:

@@ -113,7 +113,7 @@ class Profile:
         """The profile as JSON, which is also saved if a path is given."""
         text = json.dumps(self.to_dict()) + "\n"
         if path is not None:
-            _replace(path, lambda temporary: temporary.write_text(text))
+            replace_file(path, lambda temporary: temporary.write_text(text))
         return text
 
     def plot(self, path: str | os.PathLike[str]) -> None:
@@ -137,10 +137,10 @@ class Profile:
             f"{self.on_chip_bytes:,} bytes on chip, {self.inter_ipu_bytes:,} between IPUs, "
             f"balance {self.balance:.0%}, {self.estimated_cycles:,} cycles (estimate)"
         )
-        _replace(path, figure.savefig)
+        replace_file(path, figure.savefig)
 
 
-def _replace(path: str | os.PathLike[str], write: Callable[[Path], object]) -> None:
+def replace_file(path: str | os.PathLike[str], write: Callable[[Path], object]) -> None:
     final = Path(path)
     temporary = final.with_name(f".{final.name}.{os.getpid()}{final.suffix or '.png'}")
     try:

@@ -373,9 +373,10 @@ def gather(graph: Graph, type: str, table: Array) -> Tensor:
     if table.size and (table.min() < 0 or numbers[-1] >= len(graph.variables)):
         raise GraphError("a run is negative, or names a variable that does not exist")
     variables = [graph.variables[number] for number in numbers.tolist()]
-    sizes = integers([v.size if v.dtype == DTYPES[type] else -1 for v in variables])[which]
+    width = DTYPES[type].itemsize
+    sizes = integers([v.size if v.dtype.itemsize == width else -1 for v in variables])[which]
     if (table[:, 2] > sizes - table[:, 1]).any():
-        raise GraphError(f"a run lies outside its variable, or that does not hold {type}")
+        raise GraphError(f"a run lies outside its variable, or that cannot be viewed as {type}")
     origin = ("gather", (), tuple(table.ravel().tolist()))
     if len(table) == 1:
         return Tensor(graph, type, variables[0], (int(table[0, 2]),), origin, int(table[0, 1]))

@@ -10,6 +10,7 @@ import numpy as np
 from ipu_emulator.checks import allowed, switch
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.compiler.cache import Compiled, compile_vertices
+from ipu_emulator.compiler.cures import IPU
 from ipu_emulator.compiler.reflect import Field, VertexType
 from ipu_emulator.engine import Engine
 from ipu_emulator.errors import GraphError
@@ -33,7 +34,7 @@ def _compile(codelets: Codelets, name: str, workers: int) -> Compiled:
 
 
 def _codelets(path: str | os.PathLike[str], flags: Iterable[str], ipu: bool) -> Codelets:
-    return Codelets.of(path, [*Codelets.of(path, flags).flags, *(["-D__IPU__"] if ipu else [])])
+    return Codelets.of(path, flags).with_flags(*[IPU] * bool(ipu))
 
 
 def describe_vertex(

@@ -69,7 +69,7 @@ class UnknownVertex(CompileError):
 
 def user_flags(flags: Sequence[str]) -> list[tuple[str, str]]:
     """The options that bear on the source's meaning, and their values with paths made absolute."""
-    kept, words = [], iter(flags)
+    kept, words = [], (flag for flag in flags if flag != "-X")  # popc's mark on a flag of clang's
     for flag in words:
         if found := re.fullmatch(r"(-[DUI]|-isystem|-include)(.*)", flag):
             option, value = found[1], found[2] or next(words, "")
@@ -82,6 +82,8 @@ def user_flags(flags: Sequence[str]) -> list[tuple[str, str]]:
             kept.append((option, value))
         elif re.fullmatch(r"-std=(?:c|gnu)\+\+(?:17|1z|2\w)", flag):
             kept.append(("-std=", flag[5:]))
+        elif flag == "--target":
+            next(words, "")
         elif not re.fullmatch(r"-O\w?|-g\d?|-w|-W[\w=+-]+|--target=[\w,]+", flag):
             raise CompileError(
                 f"unsupported compiler flag {flag!r}: the emulator takes -D, -U, -I, -isystem, "
@@ -113,10 +115,6 @@ def require_class_name(name: str) -> None:
         raise CompileError(f"{name!r} is not the name of a C++ class", check="compile")
 
 
-def _quoted(path: str | Path) -> bytes:
-    return b'"' + b"".join(b"\\%03o" % byte for byte in os.fsencode(path)) + b'"'
-
-
 def _unit(codelets: Codelets, source: bytes, names: Sequence[str]) -> bytes:
     entries = "".join(
         f'extern "C" bool __ipu_entry{k}(class ::{name} *__restrict __v, unsigned __a, '
@@ -126,7 +124,7 @@ def _unit(codelets: Codelets, source: bytes, names: Sequence[str]) -> bytes:
     source = source[3:] if source.startswith(b"\xef\xbb\xbf") else source
     head = os.fsencode(_prelude(user_flags(codelets.flags)))
     tail = f'\n\n#line 1 "{_GENERATED}"\n#include <../runtime/entry.hpp>\n{entries}'
-    return head + b"#line 1 " + _quoted(codelets.path) + b"\n" + source + tail.encode()
+    return head + b"#line 1 " + toolchain.c_string(codelets.path) + b"\n" + source + tail.encode()
 
 
 def _diagnose(said: str, path: Path, names: Sequence[str]) -> CompileError:
@@ -157,10 +155,13 @@ def _headers(scratch: Path, libraries: tuple[str, ...]) -> list[str]:
     return sorted(p for p in paths if not os.path.normpath(p).startswith(libraries))
 
 
-def _front_end(
-    codelets: Codelets, source: bytes, names: Sequence[str], mode: Mode, scratch: Path
-) -> None:
-    """Write ``unit.ll``, and ``headers`` with the path of every file that went into it."""
+def front_end(
+    codelets: Codelets, source: bytes, names: Sequence[str], mode: Mode, scratch: Path, *more: str
+) -> str:
+    """Write ``unit.ll``, and ``headers`` with the path of every file that went into it.
+
+    Returns what the compiler printed.
+    """
     (scratch / "unit.cpp").write_bytes(_unit(codelets, source, names))
     command = ["c++", *_FRONT_END, *(_CHECKED if mode.checks else ())]
     command += [f"-D__IPU_EMULATOR_WORKERS__={mode.workers}", f"-I{toolchain.PACKAGE / 'include'}"]
@@ -168,12 +169,13 @@ def _front_end(
     command += [o + value for o, value in user_flags(codelets.flags) if o in ("-I", "-std=")]
     for word in ("-header-include-file", "headers", "-sys-header-deps"):
         command += ["-Xclang", word]
-    command += ["unit.cpp", "-o", "unit.ll"]
+    command += [*more, "unit.cpp", "-o", "unit.ll"]
     succeeded, said = toolchain.zig(command, scratch)
     if not succeeded and _POINTER_CAST in said:
         succeeded, said = toolchain.zig([*command, "-fms-extensions"], scratch)
     if not succeeded:
         raise _diagnose(said, codelets.path, names)
+    return said
 
 
 def _wrap_indices(module: Module, everywhere: bool) -> None:
@@ -191,7 +193,7 @@ def build(
     codelets: Codelets, source: bytes, names: Sequence[str], mode: Mode, scratch: Path
 ) -> Library:
     """Leave the library in ``scratch``."""
-    _front_end(codelets, source, names, mode, scratch)
+    front_end(codelets, source, names, mode, scratch)
     libraries = (f"{toolchain.PACKAGE}/", f"{toolchain.zig_folder()}/", f"{scratch}/", _GENERATED)
     headers = {path: toolchain.file_digest(path) for path in _headers(scratch, libraries)}
 

@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 from typing import Iterable, NamedTuple, Sequence
 
-from ipu_emulator.compiler import toolchain
+from ipu_emulator.compiler import cures, toolchain
 from ipu_emulator.compiler.build import (
     Library,
     Mode,
@@ -59,16 +59,21 @@ def _load(record: Path) -> Library | None:
     return _records.get(record)
 
 
+def read_source(path: Path) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            text = file.read(MAX_SOURCE_BYTES + 1)
+    except OSError as error:
+        raise CompileError(f"cannot read {path}: {error.strerror}") from None
+    if len(text) > MAX_SOURCE_BYTES or b"\0" in text:
+        raise CompileError(f"{path} is not C++ source of at most 64 MiB")
+    return text
+
+
 class _Source:
     def __init__(self, codelets: Codelets, mode: Mode) -> None:
         self.codelets, self.mode = codelets, mode
-        try:
-            with open(codelets.path, "rb") as file:
-                self.text = file.read(MAX_SOURCE_BYTES + 1)
-        except OSError as error:
-            raise CompileError(f"cannot read {codelets.path}: {error.strerror}") from None
-        if len(self.text) > MAX_SOURCE_BYTES or b"\0" in self.text:
-            raise CompileError(f"{codelets.path} is not C++ source of at most 64 MiB")
+        self.text = read_source(codelets.path)
         flags = user_flags(codelets.flags)
         key = toolchain.digest(toolchain.identity(), str(codelets.path), self.text, flags, mode)
         self.folder = toolchain.cache_root() / key
@@ -106,6 +111,9 @@ class _Source:
             library = self._store(library, started)
         return {**found, **{t.name: Compiled(library, k) for k, t in enumerate(library.types)}}
 
+    def advise(self, error: CompileError, names: Sequence[str]) -> None:
+        cures.advise(error, self.codelets, lambda other: _Source(other, self.mode).compile(names))
+
     def _build(self, names: list[str], scratch: Path) -> Library:
         for name in names:
             require_class_name(name)
@@ -142,9 +150,9 @@ def store_source(text: str) -> Path:
 
 
 def compile_vertices(
-    files: Sequence[Codelets], names: Iterable[str], mode: Mode
+    files: Sequence[Codelets], names: Iterable[str], mode: Mode, advise: bool = True
 ) -> dict[str, Compiled]:
-    """Each class, from the first file that declares it."""
+    """Each class, from the first file that declares it. ``advise`` looks for cures to an error."""
     names = list(dict.fromkeys(names))
     for name in names:
         require_class_name(name)
@@ -166,15 +174,22 @@ def compile_vertices(
         )
 
     candidates = {name: likeliest_first(name) for name in names}
+    absent: dict[str, CompileError] = {}
     while pending := [name for name in names if name not in cached[candidates[name][0]]]:
         source = candidates[pending[0]][0]
+        batch = [name for name in pending if candidates[name][0] is source]
         try:
-            cached[source].update(
-                source.compile([n for n in pending if candidates[n][0] is source])
-            )
+            cached[source].update(source.compile(batch))
         except UnknownVertex as error:
-            others = candidates[str(error.vertex)]
-            others.remove(source)
-            if not others:
-                raise
+            name = str(error.vertex)
+            first = absent.setdefault(name, error)
+            candidates[name].remove(source)
+            if not candidates[name]:
+                if advise:
+                    likeliest_first(name)[0].advise(first, [name])
+                raise first from None
+        except CompileError as error:
+            if advise:
+                source.advise(error, batch)
+            raise
     return {name: cached[candidates[name][0]][name] for name in names}

@@ -60,6 +60,7 @@ def link(module: Module) -> None:
             problem = (
                 "a codelet cannot allocate memory: a tile has no heap"
                 if _HEAP.match(name)
-                else f"{_source_name(name)} is not defined in the codelet or available on a tile"
+                else f"{_source_name(name)} is not defined in the codelet or available on a tile. "
+                "If another source file defines it, pass the flag -include OTHER.cpp"
             )
             raise _refuse(module, re.compile(f"@{re.escape(name)}\\b"), problem)

@@ -53,6 +53,11 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
+def c_string(text: str | Path) -> bytes:
+    """A C++ literal in which no character has a meaning."""
+    return b'"' + b"".join(b"\\%03o" % byte for byte in os.fsencode(text)) + b'"'
+
+
 def file_digest(path: str | Path) -> str:
     try:
         return hashlib.sha256(Path(path).read_bytes()).hexdigest()
