@@ -36,7 +36,7 @@ class Engine:
             which are NaN in floating point. The static checks always run.
         allow: the names of single checks to turn off, such as ``"unwritten-output"``.
         floating_point: a ``FloatingPoint`` or the name of one.
-        seed: for stochastic rounding. Each worker of each tile has a stream of its own.
+        seed: for stochastic rounding and the random builtins. Each worker has its own stream.
         timeout: the processor seconds after which one vertex counts as hung.
     """
 

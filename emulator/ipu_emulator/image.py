@@ -35,7 +35,7 @@ class Image:
         bound: where each group notes that its pointers are set, which a new worker must clear.
         nodes: for each compute set and other program, the address of its count of runs.
         transfers: the copies to and from streams, by the number that the runtime asks for.
-        generators: the address of the random state, if rounding is stochastic.
+        generators: the address of the random state.
     """
 
     def __init__(self, plan: Plan, programs: Sequence[program.Program]) -> None:
@@ -55,9 +55,8 @@ class Image:
     def finish(
         self, checks: bool, numerics: FloatingPoint, seed: int, timeout: float, placement: int
     ) -> None:
-        target, stochastic = self.plan.graph.target, numerics.rounding == "stochastic"
-        if stochastic:
-            self.generators = self._put(self.random_state(seed))
+        target = self.plan.graph.target
+        self.generators = self._put(self.random_state(seed))
         self.report = self._reserve(REPORT.itemsize, 64)
         self.settings = self._words(
             *self.rounding(numerics),

@@ -43,17 +43,17 @@ def survey(path: str, classes: Sequence[str], flags: Sequence[str]) -> int:
     for name in classes:
         require_class_name(name)
     try:
-        listed = dict.fromkeys(classes, False) or list_vertices(codelets, Mode())
+        listed = list(classes) or list_vertices(codelets, Mode())
     except CompileError as error:
         print(error)
         return 1
     built = failed = 0
-    for name, result in _compiled(codelets, list(listed)):
+    for name, result in _compiled(codelets, listed):
         if isinstance(result, VertexType):
             built += 1
             print(f"{name}: {'all workers' if result.multi else 'one worker'}")
             print(*map(_line, result.fields.values()), sep="\n", end="\n" * bool(result.fields))
-        elif not (listed[name] and "'compute'" in str(result)):  # a base need not be a vertex
+        else:
             failed += 1
             print(f"{name}: FAILED\n{textwrap.indent(str(result), '  ')}")
     print(f"{built} of {built + failed} vertex classes compile for the emulator")

@@ -16,7 +16,11 @@ from ipu_emulator.compiler.rounding import round_halves
 from ipu_emulator.errors import CompileError
 from ipu_emulator.graph import Codelets
 
-_CLASS = re.compile(r"[A-Za-z_]\w*(?:::\w+)*(?:<[\w:<>, +-]*>)?", re.ASCII)
+_CLASS = re.compile(r"[A-Za-z_]\w*(?:::\w+)*(?:<(?:[\w:<>, +-]|\([\w:]+\))*>)?", re.ASCII)
+_IGNORED = re.compile(
+    r"-O\w?|-g\d?|-w|-W[\w=+-]+|--target=[\w,]+|-std=(?:c|gnu)\+\+1[14]"
+    r"|-f(?:no-)?(?:inline[\w-]*|unroll-loops|(?:slp-)?vectorize)"
+)
 _GENERATED = "/<vertex classes>"
 _FRONT_END = [
     *("-std=c++17", "-fno-exceptions", "-fno-rtti", "-fsigned-char", "-UNDEBUG", "-D__POPC__"),
@@ -84,7 +88,7 @@ def user_flags(flags: Sequence[str]) -> list[tuple[str, str]]:
             kept.append(("-std=", flag[5:]))
         elif flag == "--target":
             next(words, "")
-        elif not re.fullmatch(r"-O\w?|-g\d?|-w|-W[\w=+-]+|--target=[\w,]+", flag):
+        elif not _IGNORED.fullmatch(flag):
             raise CompileError(
                 f"unsupported compiler flag {flag!r}: the emulator takes -D, -U, -I, -isystem, "
                 "-include and -std=c++17 or later, and ignores -O, -g, -W and --target"
@@ -157,11 +161,8 @@ def _headers(scratch: Path, libraries: tuple[str, ...]) -> list[str]:
 
 def front_end(
     codelets: Codelets, source: bytes, names: Sequence[str], mode: Mode, scratch: Path, *more: str
-) -> str:
-    """Write ``unit.ll``, and ``headers`` with the path of every file that went into it.
-
-    Returns what the compiler printed.
-    """
+) -> None:
+    """Write ``unit.ll``, and ``headers`` with the path of every file that went into it."""
     (scratch / "unit.cpp").write_bytes(_unit(codelets, source, names))
     command = ["c++", *_FRONT_END, *(_CHECKED if mode.checks else ())]
     command += [f"-D__IPU_EMULATOR_WORKERS__={mode.workers}", f"-I{toolchain.PACKAGE / 'include'}"]
@@ -175,7 +176,6 @@ def front_end(
         succeeded, said = toolchain.zig([*command, "-fms-extensions"], scratch)
     if not succeeded:
         raise _diagnose(said, codelets.path, names)
-    return said
 
 
 def _wrap_indices(module: Module, everywhere: bool) -> None:

@@ -74,5 +74,6 @@ def advise(error: CompileError, codelets: Codelets, attempt: Callable[[Codelets]
         meanings = "; ".join(_MEANINGS[flag] for flag in error.cure if flag in _MEANINGS)
         advice = f"It compiles with {shlex.join(error.cure)}" + f": {meanings}" * bool(meanings)
         error.args = (f"{error}\n{advice}.",)
-    elif _MISSING.search(str(error)):
-        error.args = (f"{error}\nThe flag -I FOLDER says where to find a header.",)
+    elif missing := _MISSING.search(str(error)):
+        folder = _folder_of(missing[1], codelets.path) or "FOLDER"
+        error.args = (f"{error}\nName the header's folder with the flag -I {folder}.",)

@@ -24,7 +24,7 @@ _REPLACED = {
 }
 _STOPS = ("abort", "exit", "_Exit", "__assert_rtn", "__cxa_pure_virtual")
 _HEAP = re.compile(r"_Zn[wa]|_Zd[la]|(?:m|c|re|aligned_)alloc$|free$")
-_ASSEMBLY = re.compile(r' asm (?:\w+ )*"[^"]')
+_ASSEMBLY = re.compile(r' asm (?:\w+ )*"(?!(?:\s|\\0[9A]|nop)*")')  # nop is the host's too
 
 
 def _source_name(mangled: str) -> str:

@@ -1,4 +1,4 @@
-"""The vertex classes that a source file defines."""
+"""The vertex classes that a source file defines, from the debug records of all its types."""
 
 from __future__ import annotations
 
@@ -9,39 +9,42 @@ from pathlib import Path
 from ipu_emulator.compiler import cures
 from ipu_emulator.compiler.build import Mode, front_end
 from ipu_emulator.compiler.cache import read_source
+from ipu_emulator.compiler.ir import Module
+from ipu_emulator.compiler.reflect import Records
 from ipu_emulator.errors import CompileError
 from ipu_emulator.graph import Codelets
 
-_ROOTS = {"poplar::Vertex", "poplar::MultiVertex", "poplar::SupervisorVertex"}
-_CLASS = re.compile(r"(?m)^ +0 \| (?:class|struct) (.*?)(?: \(empty\))?$")
-_BASE = re.compile(r"(?m)^ +\d+ \| +(?:class|struct) (.*?) \((?:primary )?base\)")
+_CLASS = re.compile(r"(?m)^(!\d+) = distinct !DICompositeType\(tag: DW_TAG_(?:class|structure)_")
+_ROOTS = {"_ZTSN6poplar6VertexE", "_ZTSN6poplar11MultiVertexE", "_ZTSN6poplar16SupervisorVertexE"}
 
 
-def _spelled(name: str) -> str:
+def _name(module: Module, record: dict[str, str]) -> str:
     """As a host program would write it."""
-    return (
-        re.sub(r"\b(?:class|struct|enum) ", "", name).replace("__fp16", "half").replace(", ", ",")
-    )
+    words = []
+    while record[""] in ("DICompositeType", "DINamespace"):
+        words += [record["name"]] if "name" in record else []
+        record = module.record(record.get("scope", ""))
+    name = "::".join(reversed(words)).replace("__fp16", "half")
+    return re.sub(r"(?<=,) |(?<=>) |(?<=\d)U?L*(?=[,>])", "", name)
 
 
-def _classes(codelets: Codelets, mode: Mode) -> dict[str, bool]:
-    dump = ("-Xclang", "-fdump-record-layouts-complete")
+def _classes(codelets: Codelets, mode: Mode) -> list[str]:
     source = read_source(codelets.path)
     with tempfile.TemporaryDirectory() as scratch:
-        front_end(codelets, source, [], mode, Path(scratch))  # for an error with no dump in it
-        said = front_end(codelets, source, [], mode, Path(scratch), *dump)
-    bases: dict[str, set[str]] = {}
-    for layout in said.split("*** Dumping AST Record Layout")[1:]:
-        # The bases come first. After a member, any others are that member's.
-        lines = re.split(r"(?m)^ +\d+ \|   (?! )(?!.*base\))", layout)[0]
-        name, inherited = _CLASS.search(layout), set(_BASE.findall(lines))
-        if name and inherited & _ROOTS:
-            bases[name[1]] = inherited
-    return {_spelled(name): any(name in others for others in bases.values()) for name in bases}
+        front_end(codelets, source, [], mode, Path(scratch), "-fno-eliminate-unused-debug-types")
+        text = Path(scratch, "unit.ll").read_text(encoding="ascii")
+    records = Records(Module(text))
+    found, inherited = [], set()
+    for reference in _CLASS.findall(text):
+        *bases, own = (record for record, _ in records.lineage(records.module.record(reference)))
+        if any(base.get("identifier") in _ROOTS for base in bases):
+            inherited.update(_name(records.module, base) for base in bases)
+            found.append((_name(records.module, own), any(map(records.computes, (*bases, own)))))
+    return list(dict.fromkeys(name for name, runs in found if runs or name not in inherited))
 
 
-def list_vertices(codelets: Codelets, mode: Mode) -> dict[str, bool]:
-    """Each class, and whether another derives from it. A template's instances are its classes."""
+def list_vertices(codelets: Codelets, mode: Mode) -> list[str]:
+    """A template's instances are its classes. A mere base, with no ``compute``, is left out."""
     try:
         return _classes(codelets, mode)
     except CompileError as error:

@@ -71,7 +71,9 @@ class VertexType:
     fields: dict[str, Field]
 
 
-class _Records:
+class Records:
+    """The debug records of types."""
+
     def __init__(self, module: Module) -> None:
         self.module = module
 
@@ -95,6 +97,10 @@ class _Records:
     def base(self, record: dict[str, str], mangled: str) -> dict[str, str] | None:
         bases = (base for base, _ in self.lineage(record))
         return next((b for b in bases if b.get("identifier", "").startswith(mangled)), None)
+
+    def computes(self, record: dict[str, str]) -> bool:
+        members = map(self.module.record, self.module.items(record.get("elements")))
+        return any(m[""] == "DISubprogram" and m.get("name") == "compute" for m in members)
 
     def element(self, reference: str) -> str:
         record = self.resolve(reference)
@@ -138,7 +144,7 @@ def _bytes(record: dict[str, str], key: str) -> int:
 
 def reflect(module: Module, entry: str, name: str) -> VertexType:
     """Describe the class that the first parameter of the function ``entry`` points to."""
-    records = _Records(module)
+    records = Records(module)
     signature = module.record(module.debug(module.functions[entry].header)["type"])
     pointer = module.record(module.record(module.items(signature["types"])[1])["baseType"])
     vertex = records.resolve(pointer["baseType"])

@@ -38,8 +38,7 @@ class HostEngine(Engine):
         self._open().put(self._image.settings, self._image.rounding(numerics))
 
     def reseed(self, seed: list[int]) -> None:
-        if self._image.generators:
-            self._open().put(self._image.generators, self._image.random_state(seed))
+        self._open().put(self._image.generators, self._image.random_state(seed))
 
     def counts(self) -> Array:
         """How often each piece of ``work`` has run."""

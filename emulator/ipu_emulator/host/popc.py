@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import sys
 from pathlib import Path
@@ -35,13 +36,24 @@ def sources_of(codelets: Codelets) -> list[Codelets]:
         raise CompileError(f"{codelets.path} {problem}", check="compile") from None
 
 
-def _require_valid(codelets: Codelets) -> None:
+def _has_vertices(codelets: Codelets) -> bool:
     """It must compile for the model or for hardware. An engine chooses between them."""
     try:
-        list_vertices(codelets.with_flags(WRITABLE), Mode())
+        if list_vertices(codelets.with_flags(WRITABLE), Mode()):
+            return True
     except CompileError as error:
         if error.cure != (IPU,):
             raise
+    with contextlib.suppress(CompileError):
+        return bool(list_vertices(codelets.with_flags(WRITABLE, IPU), Mode()))
+    return False
+
+
+def _linked(sources: list[Codelets]) -> list[Codelets]:
+    """A file with no vertices holds functions for the others, which therefore include it."""
+    plain = [codelets for codelets in sources if not _has_vertices(codelets)]
+    flags = [f"-include{codelets.path}" for codelets in plain]
+    return [c.with_flags(*flags) for c in sources if c not in plain] or sources
 
 
 def popc(arguments: Sequence[str]) -> int:
@@ -63,8 +75,7 @@ def popc(arguments: Sequence[str]) -> int:
     absolute = [option + value for option, value in user_flags(flags)]
     sources = [one for file in files for one in sources_of(Codelets.of(file, absolute))]
     try:
-        for codelets in sources:
-            _require_valid(codelets)
+        sources = _linked(sources)
     except CompileError as error:
         print(error, file=sys.stderr)
         return 1

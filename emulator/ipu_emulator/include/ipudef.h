@@ -2,6 +2,7 @@
 #pragma once
 
 #include <poplar/HalfFloat.hpp>
+#include <poplar/Loops.hpp>
 
 #define IPU_EMULATOR_VECTOR(name, Value, lanes)                                                        \
   typedef Value name##lanes __attribute__((vector_size(sizeof(Value) * lanes)));

@@ -1,15 +1,15 @@
-// Rounding to half in every profile, with integers only.
+// Random bits, and rounding to half in every profile, with integers only.
 #pragma once
 
 #include "faults.hpp"
 
-static uint64_t *generator; // that of the running tile and worker
-
-static uint32_t randomBits() { // SplitMix64
-  uint64_t z = *generator += 0x9e3779b97f4a7c15;
+// SplitMix64, on the state of the running tile and worker.
+EXPORT uint64_t __ipu_random() {
+  const i64 stream = now.group ? at(now.group->tiles)[now.vertex] * 8 + __ipu_worker : 0;
+  uint64_t z = at<uint64_t>(now.settings->generators)[stream] += 0x9e3779b97f4a7c15;
   z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
   z = (z ^ z >> 27) * 0x94d049bb133111eb;
-  return (z ^ z >> 31) >> 32;
+  return z ^ z >> 31;
 }
 
 static uint16_t roundToHalf(float value, i64 overflow, bool stochastic) {
@@ -24,14 +24,14 @@ static uint16_t roundToHalf(float value, i64 overflow, bool stochastic) {
     fixed = uint64_t(magnitude - (112 << 23)) << 19;
   else if (exponent > -43)
     fixed = uint64_t((magnitude & 0x7fffff) | 0x800000) << 19 >> (1 - exponent);
-  fixed += stochastic ? randomBits() : 0x7fffffff + (fixed >> 32 & 1);
+  fixed += stochastic ? __ipu_random() >> 32 : 0x7fffffff + (fixed >> 32 & 1);
   if (fixed >> 32 < 0x7c00)
     return sign | fixed >> 32;
   return overflow == TO_NAN ? 0x7e00 : sign | (overflow == SATURATE ? 0x7bff : 0x7c00);
 }
 
 EXPORT uint16_t __ipu_round(float value) {
-  return roundToHalf(value, now.settings->overflow, now.settings->stochastic && generator);
+  return roundToHalf(value, now.settings->overflow, now.settings->stochastic && now.group);
 }
 
 // Rounds to odd, after which rounding to half gives what one direct rounding would.

@@ -38,8 +38,6 @@ static void compute(char *object) {
     __ipu_site = 0;
     reader = 0x01010101 * (worker + 1);
     writer = reader << 4;
-    if (settings.stochastic)
-      generator = at<uint64_t>(settings.generators) + at(group.tiles)[now.vertex] * 8 + worker;
     if (!now.entries[group.entry].run(object, worker, worker + together))
       __ipu_site = 0, fail(STOPPED, "returned false from compute()");
   }
@@ -238,7 +236,6 @@ static void run(i64 *node) {
 // Selects an engine. A library's static initialisers run after this and count as a vertex.
 EXPORT void ipu_select(char *memory, i64 settings, const Entry *entries) {
   now = {memory, reinterpret_cast<Settings *>(memory + settings), entries, nullptr, 0};
-  generator = nullptr;
   verticesStarted = verticesStarted + 1;
 }
 EXPORT void ipu_deselect() { now = {}; }

@@ -5,5 +5,5 @@
 #ifndef __IPU_ARCH_VERSION__
 #define __IPU_ARCH_VERSION__ 2
 #endif
-#include <ipudef.h>
+#include <ipu_builtins.h>
 #endif

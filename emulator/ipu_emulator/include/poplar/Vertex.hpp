@@ -143,6 +143,8 @@ public:
   template <bool Known = Sized> Item *end() const { return data_ + size<Known>(); }
   Item *begin() const { return data_; }
   Item *data() const { return data_; }
+  const Items *operator->() const { return this; }
+  const Items &operator*() const { return *this; }
   MetadataType *getMetadata() const; // of fp8 values, which are not emulated
 };
 
@@ -180,7 +182,12 @@ template <typename T, VectorLayout L, unsigned A, bool I> struct RowOf<Vector<T,
     T &operator=(const Edge &other) { return **this = *other; }                                    \
   };                                                                                               \
   template <typename T, VectorLayout L, unsigned A, bool I, unsigned B, bool J>                    \
-  class Edge<Vector<T, L, A, I>, B, J> : public vertex_api::Row<T, Dir, L, (A > B ? A : B)> {};        \
+  class Edge<Vector<T, L, A, I>, B, J> : public vertex_api::Row<T, Dir, L, (A > B ? A : B)> {      \
+    using Plain = vertex_api::Access<Vector<T, L, A, I>, Dir>;                                     \
+                                                                                                   \
+  public:                                                                                          \
+    operator Plain &() const { return *(Plain *)this; }                                            \
+  };                                                                                               \
   template <typename T, VectorListLayout L, unsigned A, bool I, unsigned B, bool J>                \
   class Edge<VectorList<T, L, A, I>, B, J> : public vertex_api::Jagged<T, Dir, (A > B ? A : B)> {};    \
   template <typename T, unsigned B, bool J, VectorLayout L, unsigned A>                            \

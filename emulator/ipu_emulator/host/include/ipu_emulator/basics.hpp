@@ -80,8 +80,8 @@ struct StringRef : std::string {
 class Type {
 public:
   enum Kind { NONE, LOGICAL, SIGNED, UNSIGNED, REAL };
-  constexpr Type(const char *name = "", unsigned size = 0, Kind kind = NONE)
-      : name(name), size(size), kind(kind) {}
+  constexpr Type() : Type("", 0, NONE) {}
+  constexpr Type(const char *name, unsigned size, Kind kind) : name(name), size(size), kind(kind) {}
   StringRef toString() const { return name; }
   bool isFloatingPoint() const { return kind == REAL; }
   bool operator==(const Type &other) const { return !std::strcmp(name, other.name); }
@@ -118,7 +118,8 @@ class Interval {
   std::size_t low, high;
 
 public:
-  Interval(std::size_t begin = 0, std::size_t end = 0) : low(begin), high(end) {}
+  Interval() : Interval(0, 0) {}
+  Interval(std::size_t begin, std::size_t end) : low(begin), high(end) {}
   std::size_t begin() const { return low; }
   std::size_t end() const { return high; }
   std::size_t lower() const { return low; }
