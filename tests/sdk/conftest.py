@@ -1,13 +1,12 @@
 import importlib.util
 import os
 import shlex
-import sys
 
 import pytest
 
 from ipu_emulator import sdk
 from ipu_emulator.sdk import installation
-from tests.sdk.double.install import HERE, install
+from tests.sdk.double.install import install
 
 
 def skip_for_want_of_the_sdk(reason):
@@ -24,7 +23,7 @@ def no_sdk(monkeypatch):
 
 @pytest.fixture
 def double(no_sdk, monkeypatch, tmp_path):
-    """The test double as the only SDK, on a machine with one IPU. Returns its root."""
+    """The C++ front end as the only SDK, on a machine with one IPU. Returns its root."""
     try:
         root = install("poplar")
     except sdk.Unavailable as error:
@@ -33,7 +32,7 @@ def double(no_sdk, monkeypatch, tmp_path):
     monkeypatch.setenv("POPLAR_SDK_ENABLED", str(root))
     monkeypatch.setenv("DOUBLE_FOLDER", str(tmp_path))
     monkeypatch.setenv("DOUBLE_IPUS", "1")
-    monkeypatch.setenv("DOUBLE_DEVICE", shlex.join([sys.executable, str(HERE / "device.py")]))
+    monkeypatch.setenv("IPU_EMULATOR_FLAGS", shlex.join(["--save-graph", f"{tmp_path}/recording"]))
     return root
 
 

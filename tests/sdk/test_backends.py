@@ -60,7 +60,7 @@ def test_the_sdk_is_found_through_cpath_and_reports_name_it(double, monkeypatch)
     monkeypatch.setenv("POPLAR_SDK_ENABLED", "/nowhere")
     monkeypatch.setenv("CPATH", os.pathsep.join(["", "/usr/include", f"{double}/include/"]))
     monkeypatch.setenv("POPLAR_ENGINE_OPTIONS", '{"a": "b"}')
-    assert re.fullmatch(r'IPUModel.*test double.*\{"a": "b"\}', sdk.where("ipumodel"))
+    assert re.fullmatch(r'the emulator, .*test double.*\{"a": "b"\}', sdk.where("ipumodel"))
 
 
 def test_a_missing_compiler_is_named(double, monkeypatch):

@@ -151,6 +151,16 @@ def test_a_path_with_spaces_and_accents_reaches_poplar(double, tmp_path):
     assert recording(tmp_path)[0].codelets[0].path == source
 
 
+def test_flags_that_only_clang_knows_are_marked_for_popc(double, tmp_path):
+    (tmp_path / "offset.h").write_text("#define OFFSET 3")
+    graph, program = narrowing()
+    graph.codelets.clear()
+    graph.add_codelets(VERTICES, ["-I", ".", "-include", f"{tmp_path}/offset.h", "-std=c++17"])
+    sdk.Engine(graph, program, "ipumodel").close()
+    marked = f"-O3 -I . -X -include -X {tmp_path}/offset.h -X -std=c++17"
+    assert " ".join(recording(tmp_path)[0].codelets[0].flags) == marked
+
+
 def test_hardware_overflows_as_asked(hardware):
     with sdk.Engine(*narrowing(), "ipu") as engine:
         assert (narrow(engine, 1e6) == 65504).all()
@@ -215,7 +225,7 @@ def test_bad_use_is_an_error_and_python_survives_a_crash(double):
                 misuse()
         assert np.isinf(narrow(engine, 1e6)).all()
         assert np.isinf(engine.read("y", out=np.zeros((8, 8)))).all()
-        with pytest.raises(ipu.CodeletError, match="ended with status 70 during run"):
+        with pytest.raises(ipu.CodeletError, match="ended with status 1 during run"):
             engine.run(1)
         with pytest.raises(ipu.GraphError, match="closed"):
             engine.run()

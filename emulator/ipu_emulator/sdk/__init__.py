@@ -1,6 +1,6 @@
 """The same graphs and codelet files on the Poplar SDK: its IPUModel, or hardware.
 
-This has been compiled and run only against a test double of Poplar; see docs/sdk.md.
+This has been compiled and run only against the emulator's own C++ front end; see docs/sdk.md.
 """
 
 from ipu_emulator.sdk.engine import Engine, Unsupported, where

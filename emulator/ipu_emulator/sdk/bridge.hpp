@@ -206,12 +206,24 @@ private:
     return true;
   }
 
+  // popc has -D, -I, -O, -g, -W and --target of its own. Any other word goes to clang after -X.
+  std::string flags() {
+    std::string all = "-O3", last;
+    for (std::size_t count = number(); count > 0; --count) {
+      const std::string flag = text();
+      bool own = last == "-D" || last == "-I" || last == "--target" || last == "-X";
+      for (const char *start : {"-D", "-I", "-O", "-g", "-W", "-X", "--target"})
+        own |= flag.rfind(start, 0) == 0;
+      all += (own ? " " : " -X ") + flag;
+      last = flag;
+    }
+    return all;
+  }
+
   bool compute(const std::string &kind) {
     if (kind == "codelets") {
-      std::string path = text(), flags = "-O3";
-      for (std::size_t count = number(); count > 0; --count)
-        flags += " " + text();
-      sources.emplace_back(path, flags);
+      const std::string path = text();
+      sources.emplace_back(path, flags());
     } else if (kind == "compute_set") {
       computeSets.push_back(graph.addComputeSet(text()));
     } else if (kind == "vertex") {

@@ -40,6 +40,8 @@ def where(place: str) -> str:
     finally:
         session.close()
     what = "IPU hardware" if place == "ipu" else "IPUModel with accurateHalf, on the host"
+    if version == "ipu_emulator":  # its C++ front end has been named as the SDK
+        what, version = "the emulator, and neither IPUModel nor hardware", "is a test double"
     overrides = os.environ.get("POPLAR_ENGINE_OPTIONS")
     return f"{what}; Poplar {version}" + (f"; engine options {overrides}" if overrides else "")
 

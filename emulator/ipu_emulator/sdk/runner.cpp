@@ -85,7 +85,7 @@ private:
       poplar::IPUModel model("ipu2");
       model.numIPUs = ipus;
       model.tilesPerIPU = (header.tilesPerIpu + 3) / 4 * 4;
-      model.compileIPUCode = false;
+      model.compileIPUCode = true; // so that the code under __IPU__ meets the tile compiler
       devices.push_back(model.createDevice(poplar::OptionFlags{}, /* accurateHalf */ true));
     }
     const poplar::Target &target = devices[0].getTarget();

@@ -1,37 +1,44 @@
-"""Lays the double out as an SDK is, so that the product builds against it unchanged."""
+"""Lays out the emulator's C++ front end and the PopART double as an SDK, for the bridge to find."""
 
 import shutil
 import subprocess
 from pathlib import Path
 
 from ipu_emulator.compiler import toolchain
+from ipu_emulator.host.compiler import Compiler
+from ipu_emulator.host.prefix import objects, prefix
 from ipu_emulator.sdk import installation
 
 HERE = Path(__file__).resolve().parent
-HEADERS = {
-    "poplar": "CSRFunctions DeviceManager Engine Graph IPUModel Program RandomSeed exceptions",
-    "popart": "op opmanager opserialiser popx/opx popx/opxmanager",
-}
-SOURCES = {"poplar": ["graph.cpp", "engine.cpp"], "popart": ["popart.cpp"]}
+POPART_HEADERS = ("op", "opmanager", "opserialiser", "popx/opx", "popx/opxmanager")
+
+
+def lay_out_headers(include):
+    shutil.copytree(prefix() / "include", include, dirs_exist_ok=True)
+    shutil.copy(HERE / "popart.hpp", include)
+    for name in POPART_HEADERS:
+        header = include / "popart" / f"{name}.hpp"
+        header.parent.mkdir(parents=True, exist_ok=True)
+        header.write_text("#include <popart.hpp>\n")
 
 
 def install(package):
-    """Build one package of the double, once for each state of its sources. Returns the root."""
+    """Build one package, once for each state of its sources. Returns the root."""
+    compiler = installation.compiler()
+    front_end = objects(Compiler(compiler[0]))
     sources = [toolchain.file_digest(path) for path in sorted(HERE.glob("*.*pp"))]
-    key = toolchain.digest(sources, HEADERS, installation.compiler())
-    root = toolchain.cache_root() / f"double-{key}"
+    root = toolchain.cache_root() / f"double-{toolchain.digest(sources, front_end, compiler)}"
     library = root / "lib" / f"lib{package}.so"
+    inputs = {
+        "poplar": [HERE / "machine.cpp", *front_end, "-Wl,--allow-multiple-definition"],
+        "popart": [HERE / "popart.cpp", library.with_name("libpoplar.so")],
+    }
     with toolchain.workshop(root) as scratch:
         if not library.exists():
-            for name in HEADERS[package].split():
-                header = root / "include" / package / f"{name}.hpp"
-                header.parent.mkdir(parents=True, exist_ok=True)
-                header.write_text(f"#include <{package}.hpp>\n")
-            shutil.copy(HERE / f"{package}.hpp", root / "include")
+            if package == "poplar":
+                lay_out_headers(root / "include")
             library.parent.mkdir(exist_ok=True)
-            files = [HERE / name for name in SOURCES[package]]
-            files += [library.with_name("libpoplar.so")] if package == "popart" else []
-            command = [*installation.compiler(), "-std=c++17", "-shared", "-fPIC", *files]
-            subprocess.run([*command, "-o", scratch / "library"], check=True)
+            command = [*compiler, "-std=c++17", "-shared", "-fPIC", f"-I{root}/include"]
+            subprocess.run([*command, *inputs[package], "-o", scratch / "library"], check=True)
             (scratch / "library").replace(library)
     return root

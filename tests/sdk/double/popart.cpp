@@ -15,24 +15,18 @@ std::map<std::string, std::function<popx::Opx *(Op *, popx::Devicex *)>> &popx::
 
 void popx::Opx::setOutTensor(OutIndex index, const poplar::Tensor &tensor) const {
   const TensorInfo &info = op_p->outInfo(index);
-  if (tensor.shape() != poplar::Shape(info.shape.begin(), info.shape.end()) ||
-      tensor.type.size != (info.type == DataType::FLOAT ? 4u : 2u))
+  if (tensor.shape() != poplar::Tensor::Shape(info.shape.begin(), info.shape.end()) ||
+      tensor.elementType().size != (info.type == DataType::FLOAT ? 4u : 2u))
     throw std::runtime_error("an output differs from what setup() promised");
   dv_p->outs[index] = tensor;
 }
 
 poplar::Tensor popx::Opx::getConst(const poplar::Type &type, const std::vector<std::size_t> &shape,
                                    double value, const std::string &name) const {
-  if (value != 0 || shape.size() != 1)
-    throw std::runtime_error("the double makes only rows of zeros");
-  const std::uint16_t half = 0;
-  const float single = 0;
-  const poplar::Shape one{1};
-  const poplar::Tensor zero =
-      type.size == 2 ? graph().addConstantHalf(type, one, &half, name)
-                     : graph().addConstant(type, one, poplar::ArrayRef<float>(&single, 1), name);
-  graph().setTileMapping(zero, 0);
-  return zero.broadcast(shape[0], 0);
+  const poplar::Tensor one = graph().addConstant(type, {1}, value, name);
+  graph().setTileMapping(one, 0);
+  const auto count = std::accumulate(shape.begin(), shape.end(), 1, std::multiplies<>());
+  return one.broadcast(count, 0).reshape(shape);
 }
 
 namespace {
@@ -43,9 +37,9 @@ struct Session {
 
   poplar::Tensor input(const std::string &handle, const TensorInfo &info) {
     const poplar::Type type = info.type == DataType::FLOAT ? poplar::FLOAT : poplar::HALF;
-    const poplar::Shape shape(info.shape.begin(), info.shape.end());
+    const poplar::Tensor::Shape shape(info.shape.begin(), info.shape.end());
     const poplar::Tensor tensor = graph.addVariable(type, shape, handle);
-    graph.setTileMapping(tensor, graph.target.getNumTiles() - 1);
+    graph.setTileMapping(tensor, graph.getTarget().getNumTiles() - 1);
     graph.createHostWrite(handle, tensor);
     graph.createHostRead(handle, tensor);
     return tensor;
@@ -110,7 +104,7 @@ std::string lower(std::istream &in) {
     if (outline.text.find(key + "=" + value + "\n") == std::string::npos)
       throw std::runtime_error("outlining would merge ops that differ in " + key);
 
-  Session session{poplar::Graph({1, tiles, false}), {}};
+  Session session{poplar::Graph(poplar::Target::createIPUTarget(1, tiles, "ipu2")), {}};
   popx::Devicex device{session.graph, {}, {}};
   for (std::size_t k = 0; k < inputs.size(); ++k)
     device.ins[k] = session.input("in" + std::to_string(k), op->ins[k] = inputs[k]);
@@ -122,7 +116,9 @@ std::string lower(std::istream &in) {
     session.graph.createHostRead("out" + std::to_string(k), device.outs.at(k));
   for (const std::unique_ptr<Op> &gradient : op->getGradOps())
     session.differentiate(*op, device, *gradient->clone(), seeded);
-  return session.graph.record(session.programs);
+  std::ostringstream recording;
+  session.graph.serialize(recording, session.programs, poplar::SerializationFormat::Binary);
+  return recording.str();
 }
 
 } // namespace

@@ -1,7 +1,7 @@
 // A test double of the part of PopART that a custom op uses. It is not the SDK.
 #pragma once
 
-#include "poplar.hpp"
+#include <poplar/Graph.hpp>
 
 #include <functional>
 #include <sstream>

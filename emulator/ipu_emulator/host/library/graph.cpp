@@ -119,10 +119,14 @@ void Graph::addCodelets(std::stringstream &source, Name flags, CodeletFileType, 
 bool Graph::hasCodelet(Name vertex) const {
   if (record().codelets.empty() || vertex.empty())
     return false;
+  if (record().found.count(vertex))
+    return true;
   detail::Record bare;
   bare.target = record().target;
   bare.codelets = record().codelets;
-  return detail::Link().ask("has " + detail::quote(vertex), detail::write(bare, {})) == "1";
+  if (detail::Link().ask("has " + detail::quote(vertex), detail::write(bare, {})) == "1")
+    record().found.insert(vertex);
+  return record().found.count(vertex);
 }
 
 Tensor Graph::addVariable(const Type &type, Shape shape, Debug debug) {

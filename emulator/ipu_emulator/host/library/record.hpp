@@ -68,6 +68,7 @@ struct Vertex {
 struct Record {
   Target target;
   std::vector<string> codelets; // their records
+  std::set<string> found;       // the classes that they are known to have
   std::deque<Variable> variables;
   std::vector<std::pair<Tensor, string>> initialValues;
   std::vector<string> computeSets;

@@ -94,7 +94,8 @@ public:
 };
 inline std::ostream &operator<<(std::ostream &out, const Type &type) { return out << type.name; }
 
-constexpr Type BOOL{"bool", 1, Type::LOGICAL}, HALF{"half", 2, Type::REAL},
+// They are not const, since programs bind them to plain references.
+static Type BOOL{"bool", 1, Type::LOGICAL}, HALF{"half", 2, Type::REAL},
     FLOAT{"float", 4, Type::REAL}, CHAR{"char", 1, Type::SIGNED},
     SIGNED_CHAR{"signed char", 1, Type::SIGNED}, UNSIGNED_CHAR{"unsigned char", 1, Type::UNSIGNED},
     SHORT{"short", 2, Type::SIGNED}, UNSIGNED_SHORT{"unsigned short", 2, Type::UNSIGNED},
@@ -191,7 +192,7 @@ template <typename T, typename Result = void>
 using IfNumber = typename std::enable_if<IsNumber<T>::value, Result>::type;
 
 // The element type that is nearest to one of the host's.
-template <typename T> constexpr Type typeOf() {
+template <typename T> Type typeOf() {
   return std::is_same<T, bool>::value        ? BOOL
          : std::is_same<T, char>::value      ? CHAR
          : std::is_same<T, IeeeHalf>::value  ? HALF
