@@ -70,7 +70,7 @@ def test_processes_share_one_compile_and_repair_a_damaged_cache(folder):
         ('#include "absent.hpp"', "", "'absent.hpp' file not found", 2),
         ("", "*y = *new int(1);", "no heap", 5),
         ("namespace a { int elsewhere(); }", "*y = a::elsewhere();", "a::elsewhere is not def", 5),
-        ("", 'asm volatile("nop");', "assembly", 5),
+        ("", 'asm volatile("bri $lr");', "assembly", 5),
     ],
 )
 def test_compile_errors_are_readable(folder, before, body, message, line):

@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 from typing import Callable, Iterator
 
+from ipu_emulator.compiler.build import UnknownVertex
 from ipu_emulator.errors import CompileError
 from ipu_emulator.graph import Codelets
 
@@ -45,6 +46,12 @@ def _next_flags(error: CompileError, codelets: Codelets) -> Iterator[str]:
         yield "-std=c++20"
 
 
+def _only_a_class_is_missing(first: CompileError, now: CompileError, cure: tuple[str, ...]) -> bool:
+    """The source's own errors are gone, and not because a macro has hidden the code."""
+    missing = isinstance(now, UnknownVertex) and not isinstance(first, UnknownVertex)
+    return missing and not {IPU, NO_IPU} & set(cure)
+
+
 def _search(
     error: CompileError, codelets: Codelets, attempt: Callable[[Codelets], object]
 ) -> tuple[str, ...]:
@@ -62,6 +69,8 @@ def _search(
                 attempt(codelets.with_flags(*cure))
                 return cure
             except CompileError as other:
+                if _only_a_class_is_missing(error, other, cure):
+                    return cure
                 if str(other) != str(failure):  # the flag made a difference
                     pending.append((cure, other))
     return ()
