@@ -34,7 +34,8 @@ def _classes(codelets: Codelets, mode: Mode) -> list[str]:
         front_end(codelets, source, [], mode, Path(scratch), "-fno-eliminate-unused-debug-types")
         text = Path(scratch, "unit.ll").read_text(encoding="ascii")
     records = Records(Module(text))
-    found, inherited = [], set()
+    found = []
+    inherited: set[str] = set()
     for reference in _CLASS.findall(text):
         *bases, own = (record for record, _ in records.lineage(records.module.record(reference)))
         if any(base.get("identifier") in _ROOTS for base in bases):
