@@ -10,7 +10,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ipu_impl import functional, surrogate, utils
+    from ipu_impl import functional, spikegen, surrogate, utils
+    from ipu_impl.graded import GradedSpikes
     from ipu_impl.modules import Leaky, RLeaky, RSynaptic, Synaptic
     from ipu_impl.running import options
     from ipu_impl.vertex import vertex_backend
@@ -20,15 +21,17 @@ __all__ = [
     "RLeaky",
     "RSynaptic",
     "Synaptic",
+    "GradedSpikes",
     "functional",
     "options",
+    "spikegen",
     "surrogate",
     "utils",
     "vertex_backend",
 ]
 
-_SUBMODULES = ("functional", "poptorch", "surrogate", "utils")
-_HOMES = {"options": "running", "vertex_backend": "vertex"}
+_SUBMODULES = ("functional", "poptorch", "spikegen", "surrogate", "utils")
+_HOMES = {"GradedSpikes": "graded", "options": "running", "vertex_backend": "vertex"}
 
 
 def __getattr__(name: str) -> Any:

@@ -89,3 +89,63 @@ def test_targets_of_another_shape_are_never_broadcast(name, targets):
     function = getattr(snn.functional, name)
     with pytest.raises((ValueError, RuntimeError), match=r"target|Target"):
         (function() if isinstance(function, type) else function)(recording(), targets)
+
+
+def spikes(seed):
+    draw = torch.rand(7, 4, 6, generator=torch.Generator().manual_seed(seed))
+    return (draw < 0.25).float().requires_grad_()
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize(
+    "name, options",
+    [
+        ("ce_temporal_loss", {}),
+        ("ce_temporal_loss", {"inverse": "reciprocal", "weight": WEIGHT}),
+        ("mse_temporal_loss", {"on_target": 1, "off_target": 5}),
+        ("mse_temporal_loss", {"on_target": 0, "off_target": 6, "tolerance": 2}),
+        ("mse_temporal_loss", {"target_is_time": True}),
+    ],
+)
+def test_temporal_losses_match_snntorch(name, options, reduction):
+    real = pytest.importorskip("snntorch.functional")
+    times = torch.arange(24.0).view(4, 6) % 9 - 3
+    for seed in range(5):
+        results = []
+        for library in (snn.functional.loss, real):
+            out, targets = spikes(seed), times if "target_is_time" in options else TARGETS
+            loss = getattr(library, name)(**options, reduction=reduction)(out, targets.clone())
+            accuracy = (real if library is real else snn.functional).accuracy_temporal
+            results.append(
+                (loss, torch.autograd.grad(loss.sum(), out), float(accuracy(out, TARGETS)))
+            )
+        torch.testing.assert_close(*results)
+
+
+def test_by_default_the_other_classes_should_fire_last():
+    out, loss = torch.zeros(4, 1, 2), snn.functional.mse_temporal_loss(reduction="none")
+    out[0, 0, 1] = 1
+    assert loss(out, torch.tensor([1])).tolist() == [[0, 0]]
+    assert loss(out, torch.tensor([0])).tolist() == [[9 / 16, 9 / 16]]
+
+
+def test_each_neurons_later_spikes_are_its_own():
+    out = torch.tensor([[1.0, 0], [0, 1], [1, 0], [0, 0], [1, 1]])[:, None].requires_grad_()
+    loss = snn.functional.mse_temporal_loss(
+        False, [0, 1], [1, -2], multi_spike=True, reduction="sum"
+    )
+    value = loss(out, torch.tensor([0]))
+    value.backward()
+    assert value.item() == pytest.approx(2 / 25)
+    assert out.grad[:, 0].nonzero().tolist() == [[2, 0], [4, 1]] and out.grad.max() == 0
+
+
+def test_graded_spikes_are_snntorchs():
+    real = pytest.importorskip("snntorch")
+    for factor in (None, 2.0):
+        layers = []
+        for library in (snn, real):
+            torch.manual_seed(0)
+            layers.append(library.GradedSpikes(4, factor))
+        torch.testing.assert_close(*(layer.state_dict() for layer in layers))
+        assert torch.equal(*(layer(recording()) for layer in layers))

@@ -1,47 +1,24 @@
-"""Losses and accuracy on recorded outputs of shape [steps, batch, outputs], as in snnTorch.
-
-With ``population_code=True`` the outputs are ``num_classes`` equal runs of neighbours, and a class
-counts the spikes of its whole run. Half-precision recordings are summed in float32.
-"""
+"""Losses, under snnTorch's names. All of them train inside a PopTorch model."""
 
 from __future__ import annotations
 
-from typing import NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ipu_impl.functional.recordings import by_class, require_shape, spike_times
+
 __all__ = [
-    "accuracy_rate",
     "ce_count_loss",
     "ce_max_membrane_loss",
     "ce_rate_loss",
+    "ce_temporal_loss",
     "mse_count_loss",
     "mse_membrane_loss",
+    "mse_temporal_loss",
 ]
-
-
-def _by_class(recording: Tensor, population_code: bool = False, num_classes: int = 0) -> Tensor:
-    """[steps, batch, classes], in at least float32."""
-    if recording.dim() < 3:
-        raise ValueError(f"a recording is [steps, batch, outputs], not {list(recording.shape)}")
-    recording = recording.to(torch.promote_types(recording.dtype, torch.float32))
-    if not population_code:
-        return recording
-    outputs = recording.shape[-1]
-    if num_classes < 1 or outputs % num_classes:
-        raise ValueError(
-            f"population_code=True needs a num_classes that divides the {outputs} outputs, "
-            f"not {num_classes}"
-        )
-    return recording.reshape(*recording.shape[:-1], num_classes, -1).sum(-1)
-
-
-def _require_shape(targets: Tensor, expected: torch.Size) -> None:
-    """Targets of another shape would broadcast, and give a wrong number."""
-    if targets.shape != expected:
-        raise ValueError(f"targets must have shape {list(expected)}, not {list(targets.shape)}")
 
 
 def _levels(targets: Tensor, classes: int, on: float, off: float, like: Tensor) -> Tensor:
@@ -59,10 +36,11 @@ class _Loss:
 
     # PopTorch trains on the last of torch's loss functions, so every factor goes in before it.
     # Each sample is weighted by its class, and a mean divides by the count, as snnTorch's does.
+    # The weights are on the host, where PopTorch cannot use them, so each use moves them.
 
     def _likelihood(self, log_probabilities: Tensor, targets: Tensor) -> Tensor:
         if self.weight is not None:
-            log_probabilities = log_probabilities * self.weight
+            log_probabilities = log_probabilities * self.weight.to(log_probabilities)
         return F.nll_loss(log_probabilities, targets, reduction=self.reduction)
 
     def _cross_entropy(self, scores: Tensor, targets: Tensor) -> Tensor:
@@ -70,7 +48,7 @@ class _Loss:
 
     def _squared(self, errors: Tensor, targets: Tensor, divisor: int) -> Tensor:
         if self.weight is not None:
-            errors = errors * self.weight[targets].sqrt().unsqueeze(-1)
+            errors = errors * self.weight.to(errors)[targets].sqrt().unsqueeze(-1)
         return F.mse_loss(errors / divisor**0.5, torch.zeros_like(errors), reduction=self.reduction)
 
 
@@ -86,7 +64,7 @@ class _PopulationLoss(_Loss):
         self.population_code, self.num_classes = population_code, num_classes
 
     def _spikes(self, spk_out: Tensor) -> Tensor:
-        return _by_class(spk_out, self.population_code, self.num_classes)
+        return by_class(spk_out, self.population_code, self.num_classes)
 
 
 class ce_count_loss(_PopulationLoss):
@@ -109,7 +87,7 @@ class ce_max_membrane_loss(_Loss):
     """Cross-entropy of each output's highest potential."""
 
     def __call__(self, mem_out: Tensor, targets: Tensor) -> Tensor:
-        return self._cross_entropy(_by_class(mem_out).max(0).values, targets)
+        return self._cross_entropy(by_class(mem_out).max(0).values, targets)
 
 
 class mse_count_loss(_PopulationLoss):
@@ -129,7 +107,7 @@ class mse_count_loss(_PopulationLoss):
 
     def __call__(self, spk_out: Tensor, targets: Tensor) -> Tensor:
         counts, steps = self._spikes(spk_out).sum(0), spk_out.shape[0]
-        _require_shape(targets, counts.shape[:-1])
+        require_shape(targets, counts.shape[:-1])
         classes = counts.shape[-1]
         population = spk_out.shape[-1] // classes
         on, off = (int(steps * r * population) for r in (self.correct_rate, self.incorrect_rate))
@@ -157,8 +135,8 @@ class mse_membrane_loss(_Loss):
         self.on_target, self.off_target = on_target, off_target
 
     def __call__(self, mem_out: Tensor, targets: Tensor) -> Tensor:
-        mem = _by_class(mem_out)
-        _require_shape(targets, mem.shape[0 if self.time_var_targets else 1 : -1])
+        mem = by_class(mem_out)
+        require_shape(targets, mem.shape[0 if self.time_var_targets else 1 : -1])
         levels = _levels(targets, mem.shape[-1], self.on_target, self.off_target, mem)
         loss = self._squared(mem - levels, targets, 1 if self.reduction == "mean" else len(mem))
         if self.reduction == "none":
@@ -166,14 +144,77 @@ class mse_membrane_loss(_Loss):
         return loss.reshape(1) if self.weight is None else loss  # snnTorch's shapes
 
 
-def accuracy_rate(
-    spk_out: Tensor, targets: Tensor, population_code: bool = False, num_classes: int = False
-) -> float:
-    """The share of samples whose class has the most spikes. A tie goes to the first class."""
-    answers = _by_class(spk_out.detach(), population_code, num_classes).sum(0).argmax(1)
-    _require_shape(targets, answers.shape)
-    return float((answers == targets).double().mean())
+class mse_temporal_loss(_Loss):
+    """Squared error of the spike times, as shares of the recording.
+
+    Args:
+        target_is_time: whether the targets are times, [batch, outputs], instead of classes.
+        on_target, off_target: the step at which a sample's class, and each other, should fire.
+            A negative time counts from the end.
+        tolerance: a spike nearer to its target than this is on time.
+        multi_spike: whether each time is a sequence, for the first spike, the second and so on.
+    """
+
+    def __init__(
+        self,
+        target_is_time: bool = False,
+        on_target: Any = 0,
+        off_target: Any = -1,
+        tolerance: float = 0,
+        multi_spike: bool = False,
+        reduction: str = "mean",
+        weight: Tensor | None = None,
+    ) -> None:
+        super().__init__(reduction, weight)
+        self.target_is_time, self.multi_spike = target_is_time, multi_spike
+        self.on_target, self.off_target, self.tolerance = on_target, off_target, tolerance
+        if target_is_time and weight is not None:
+            raise ValueError("weight is by class, and with target_is_time=True there is none")
+        if multi_spike and not target_is_time:
+            sized = hasattr(on_target, "__len__") and hasattr(off_target, "__len__")
+            if not sized or len(on_target) != len(off_target):
+                raise ValueError("multi_spike needs an on_target and an off_target of one length")
+
+    def _wanted(self, targets: Tensor, spikes: Tensor) -> Tensor:
+        """The target times, [spikes, batch, outputs]."""
+        if self.target_is_time:
+            leading = targets.shape[:1] if self.multi_spike else ()
+            require_shape(targets, torch.Size((*leading, *spikes.shape[1:])))
+            return targets.to(spikes.dtype).reshape(-1, *spikes.shape[1:])
+        require_shape(targets, spikes.shape[1:-1])
+        on, off = self.on_target, self.off_target
+        pairs = zip(on, off) if self.multi_spike else [(on, off)]
+        classes = spikes.shape[-1]
+        return torch.stack(
+            [_levels(targets, classes, float(a), float(b), spikes) for a, b in pairs]
+        )
+
+    def __call__(self, spk_rec: Tensor, targets: Tensor) -> Tensor:
+        spikes, steps = by_class(spk_rec), len(spk_rec)
+        wanted = self._wanted(targets, spikes)
+        wanted = torch.where(wanted < 0, wanted + steps, wanted)
+        errors = torch.stack([spike_times(spikes, k + 1) for k in range(len(wanted))]) - wanted
+        if self.tolerance:
+            errors = errors * (errors.abs() >= self.tolerance).to(errors.dtype)
+        return self._squared(errors if self.multi_spike else errors[0], targets, steps**2)
 
 
-def __getattr__(name: str) -> NoReturn:
-    raise AttributeError(f"{__name__} has no {name!r}; it covers {', '.join(__all__)}")
+class ce_temporal_loss(_Loss):
+    """Cross-entropy of the first spike times t, as -t (``"negate"``) or 1 / (t + 1).
+
+    Unlike the other losses, its weighted mean divides by the sum of the weights, as in snnTorch.
+    """
+
+    def __init__(
+        self, inverse: str = "negate", reduction: str = "mean", weight: Tensor | None = None
+    ) -> None:
+        super().__init__(reduction, weight)
+        if inverse not in ("negate", "reciprocal"):
+            raise ValueError(f"inverse is 'negate' or 'reciprocal', not {inverse!r}")
+        self.inverse = inverse
+
+    def __call__(self, spk_rec: Tensor, targets: Tensor) -> Tensor:
+        times = spike_times(spk_rec)
+        scores = -times if self.inverse == "negate" else 1 / (times + 1)
+        weight = None if self.weight is None else self.weight.to(scores)
+        return F.cross_entropy(scores, targets, weight, reduction=self.reduction)
