@@ -2,130 +2,92 @@
 
 from __future__ import annotations
 
-import dataclasses
-import functools
 import importlib
-import sys
-from typing import Any, Callable, Iterable, Sequence
+from typing import Any, Mapping, Sequence
 
-import numpy as np
 import torch
+from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.overrides import handle_torch_function, has_torch_function
 
-from ipu_impl import running
-from ipu_impl.call import Call, Shape
-from snnref.spec import Neuron
+from ipu_impl import running, tracer
+from ipu_impl.job import DTYPES, Job
 
-_DTYPES = {torch.float32: "float", torch.float16: "half"}
+if tracer.HAS_CUSTOM_OPS:
+    from ipu_impl import compiled
 
-
-def tracing() -> bool:
-    """Whether the real PopTorch is recording a model, so that tensors hold no values."""
-    poptorch = sys.modules.get("poptorch")
-    if poptorch is None or poptorch.__name__ != "poptorch":
-        return False
-    return bool(poptorch.isRunningOnIpu())
+#: The inputs that earlier layers compute. The others are a module's own parameters.
+_UPSTREAM = ("x", "spikes0", "v0", "i0")
 
 
 def layer(
-    neuron: Neuron,
-    x: torch.Tensor,
-    *,
-    steps: int | None = None,
-    snntorch: bool = False,
-    result: Sequence[int] | None = None,
-    **inputs: torch.Tensor | None,
-) -> dict[str, torch.Tensor]:
+    neuron: Mapping[str, Any], steps: int, result: Sequence[int], x: Tensor, **inputs: Tensor
+) -> dict[str, Tensor]:
     """Run a layer over a sequence, where :func:`ipu_impl.options` says.
 
     Args:
-        x: the input current, [T, B, N]; or [B, N], to be held for ``steps`` steps.
-        snntorch: see :class:`ipu_impl.call.Call`.
-        result: another shape for the traces. They are not views, so ``detach_`` works on them.
+        neuron: the fields of a ``Neuron``, as plain values that torch.compile can follow.
+        result: the shape to give the traces.
+        x: the input current, [steps, B, N]; or [B, N], to be held for every step.
         **inputs: parameters and starting state. They are converted to the type of ``x``.
 
     Returns:
-        ``spikes``, ``v`` and, for a current-based neuron, ``i``, each [T, B, N].
+        ``spikes``, ``v`` and, for a current-based neuron, ``i``.
     """
-    if x.dtype not in _DTYPES:
+    if x.dtype not in DTYPES:
         raise TypeError(f"the IPU computes in float32 and float16, but the input is {x.dtype}")
-    if steps is not None and neuron.recurrence == "full":
-        x, steps = x.expand(steps, *x.shape), None
-    tensors = {"x": x, **{k: v.to(x.dtype) for k, v in inputs.items() if v is not None}}
-    shape = tuple(x.shape) if steps is None else (steps, *x.shape)
-    traces = ("spikes", "v", "i") if neuron.current else ("spikes", "v")
-    result = shape if result is None else tuple(result)
-    learning = torch.is_grad_enabled()
-    wanted = [f"grad_{k}" for k, v in tensors.items() if learning and v.requires_grad]
-    shapes = tuple((name, tuple(tensor.shape)) for name, tensor in tensors.items())
-    describe = functools.partial(
-        _call, neuron, shape, _DTYPES[x.dtype], shapes, (*traces, *wanted), snntorch
-    )
-    if tracing():
-        popart = importlib.import_module("ipu_impl.popart")
-        results = popart.layer(describe(traces), tensors)
-        return {name: results[name].reshape(result) for name in traces}
-    if x.device.type != "cpu":
+    in_poptorch = tracer.poptorch()
+    if x.device.type != "cpu" and not in_poptorch:
         raise TypeError(f"the codelets take tensors on the CPU, but the input is on {x.device}")
-    job = _Job(describe, tuple(tensors), traces, result, running.current())
-    return dict(zip(traces, _Layer.apply(job, *tensors.values())))
+    if x.dim() == 2 and neuron["recurrence"] == "full":
+        x = x.expand(steps, *x.shape)
+    tensors = {"x": x, **{name: value.to(x.dtype) for name, value in inputs.items()}}
+    # In PopTorch's trace, dropout and other operations clear requires_grad. PopART still asks for
+    # the gradient, and without it leaves the earlier layers untrained, in silence.
+    gradients = [
+        name
+        for name, tensor in tensors.items()
+        if torch.is_grad_enabled() and (tensor.requires_grad or in_poptorch and name in _UPSTREAM)
+    ]
+    apply = compiled.layer if tracer.compiling() else _layer
+    traces = apply(neuron, steps, tensors, gradients, result)
+    return dict(zip(("spikes", "v", "i") if neuron["current"] else ("spikes", "v"), traces))
 
 
-@functools.lru_cache(maxsize=256)
-def _call(
-    neuron: Neuron,
-    shape: Shape,
-    dtype: str,
-    inputs: tuple[tuple[str, Shape], ...],
-    outputs: tuple[str, ...],
-    snntorch: bool,
-    seeded: tuple[str, ...],
-) -> Call:
-    """The call that has a cotangent for each trace in ``seeded``."""
-    shapes = {**dict(inputs), **{f"d_{name}": shape for name in seeded}}
-    return Call.of(neuron, shape, dtype, shapes, outputs, snntorch)
+@tracer.uncompiled
+def _layer(
+    neuron: Mapping[str, Any],
+    steps: int,
+    tensors: Mapping[str, Tensor],
+    gradients: Sequence[str],
+    result: Sequence[int],
+) -> Sequence[Tensor]:
+    job = Job.of(neuron, steps, tensors, gradients, result)
+    if not tracer.real():
+        return spiking_layer(job, *tensors.values())
+    traces = importlib.import_module("ipu_impl.popart").layer(job.call(job.traces), tensors)
+    return [traces[name].reshape(job.result) for name in job.traces]
 
 
-_split = functools.lru_cache(maxsize=256)(Call.split)
-
-
-def _run(
-    call: Call, options: running.Options, tensors: Iterable[tuple[str, torch.Tensor]]
-) -> dict[str, np.ndarray]:
-    shapes = call.given
-    arrays = {name: tensor.detach().numpy().reshape(shapes[name]) for name, tensor in tensors}
-    return running.runner(call, options)(**arrays)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Job:
-    describe: Callable[[tuple[str, ...]], Call]
-    inputs: tuple[str, ...]  #: ``x`` first
-    traces: tuple[str, ...]
-    result: Sequence[int]
-    options: running.Options
+def spiking_layer(job: Job, *tensors: Tensor) -> Sequence[Tensor]:
+    """To the stand-in this is a single operation, as the custom op is to PopTorch."""
+    if tracer.poptorch() and has_torch_function(tensors):
+        return handle_torch_function(spiking_layer, tensors, job, *tensors)
+    return _Layer.apply(job, *tensors)
 
 
 class _Layer(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, job: _Job, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        forward, _, saved = _split(job.describe(()))
-        arrays = _run(forward, job.options, zip(job.inputs, tensors))
-        results = {name: torch.from_numpy(a.reshape(job.result)) for name, a in arrays.items()}
-        ctx.job, ctx.kept = job, (*job.inputs[1:], *saved)
-        traces = [results[source] for source in saved.values()]
-        if forward.shape[0] == 1:  # a loop may edit the state in place between its steps
-            traces = [trace.clone() for trace in traces]
-        ctx.save_for_backward(*tensors[1:], *traces)
+    def forward(ctx: Any, job: Job, *tensors: Tensor) -> tuple[Tensor, ...]:
+        ctx.job, ctx.options = job, running.current()
+        outputs = job.forward(ctx.options, tensors)
+        ctx.save_for_backward(*tensors[1:], *job.saved(outputs))
         ctx.set_materialize_grads(False)
-        return tuple(results[name] for name in job.traces)
+        return tuple(outputs[: len(job.traces)])
 
     @staticmethod
+    @tracer.uncompiled
     @once_differentiable
-    def backward(ctx: Any, *cotangents: Any) -> tuple[torch.Tensor | None, ...]:
-        job = ctx.job
-        seeds = {name: d for name, d in zip(job.traces, cotangents) if d is not None}
-        _, backward, _ = _split(job.describe(tuple(seeds)))
-        tensors = [*zip(ctx.kept, ctx.saved_tensors), *((f"d_{k}", d) for k, d in seeds.items())]
-        found = {k: torch.from_numpy(a) for k, a in _run(backward, job.options, tensors).items()}
-        return (None, *(found.get(f"grad_{name}") for name in job.inputs))
+    def backward(ctx: Any, *cotangents: Any) -> tuple[Tensor | None, ...]:
+        found = ctx.job.backward(ctx.options, ctx.saved_tensors, cotangents)
+        return (None, *(found.get(name) for name, _ in ctx.job.inputs))

@@ -14,6 +14,17 @@ Shape = Tuple[int, ...]
 SAVED = ("h", "i")
 
 
+def saved_traces(neuron: Neuron, wanted: Sequence[str]) -> dict[str, str]:
+    """Each trace that the gradients of ``wanted`` read, and the forward output that holds it."""
+    if not wanted:
+        return {}
+    saved = {"h": "v" if neuron.report == "pre" or neuron.reset == "none" else "h"}
+    form = (neuron.reset, neuron.reset_at, neuron.detach_reset)
+    if "alpha" in wanted or "gain" in wanted or form == ("set", "after_input", False):
+        saved["i"] = "i"
+    return saved
+
+
 @dataclasses.dataclass(frozen=True)
 class Call:
     """A layer's neuron, size and type, with the names that go in and come out.
@@ -100,15 +111,7 @@ class Call:
 
     @property
     def saved(self) -> dict[str, str]:
-        """Each trace that the backward pass reads, and the forward output that holds it."""
-        neuron, wanted = self.neuron, self.gradients
-        if not wanted:
-            return {}
-        saved = {"h": "v" if neuron.report == "pre" or neuron.reset == "none" else "h"}
-        form = (neuron.reset, neuron.reset_at, neuron.detach_reset)
-        if "alpha" in wanted or "gain" in wanted or form == ("set", "after_input", False):
-            saved["i"] = "i"
-        return saved
+        return saved_traces(self.neuron, self.gradients)
 
     def split(self) -> tuple[Call, Call, dict[str, str]]:
         """The forward and backward halves of this call, and :attr:`saved`, which joins them."""

@@ -8,7 +8,7 @@ from typing import Any, Mapping
 import torch
 from torch import Tensor, nn
 
-from ipu_impl import autograd
+from ipu_impl import tracer
 from ipu_impl.spiking import SpikingNeuron, feature_rank
 from ipu_impl.surrogate import Surrogate
 
@@ -86,16 +86,24 @@ class _SelfConnections(nn.Module):
     def follow(self, buffer: Tensor) -> None:
         """A conversion replaces the owner's buffer. Take the new one, unless ``V`` has been set."""
         if self.V is self._buffer and not isinstance(buffer, nn.Parameter):
-            self.V = self._buffer = buffer
+            for name in ("V", "_buffer"):
+                tracer.assign(self, name, buffer)
 
     def forward(self, spk: Tensor) -> Tensor:
-        return spk * self.V.to(spk.dtype)
+        return spk * self.V.to(spk.device, spk.dtype)
 
 
 def _customised(module: nn.Module) -> bool:
     """Whether a call does more than the class says, as after pruning or ``spectral_norm``."""
-    hooks = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-    return any(vars(module).get(name) for name in (*hooks, "forward"))
+    tables = (module._forward_hooks, module._forward_pre_hooks, module._backward_hooks)
+    hooks = [hook for table in (*tables, module._backward_pre_hooks) for hook in table.values()]
+    return "forward" in module.__dict__ or not all(_names_a_scope(hook) for hook in hooks)
+
+
+def _names_a_scope(hook: Any) -> bool:
+    """Whether it is a hook that PopTorch puts on every submodule, to name its operations."""
+    owner = getattr(getattr(hook, "func", hook), "__self__", None)
+    return type(owner).__name__ == "NameScopeHook"
 
 
 class _Recurrent(SpikingNeuron):
@@ -135,14 +143,21 @@ class _Recurrent(SpikingNeuron):
         self, x: Tensor, start: Mapping[str, Tensor], steps: int, shape: torch.Size, result: Any
     ) -> dict[str, Tensor]:
         parameters, feedback = self._neuron_parameters(), self.recurrent
-        # The tiles feed back plain spikes, with their gradient.
-        plain = not self.surrogate_disable and (autograd.tracing() or not self._graded())
+        # The tiles feed back plain spikes, with their gradient. A trace cannot tell whether they
+        # are graded, so there a single factor goes into the weights.
+        factor = self.graded_spikes_factor
+        folded = tracer.active() and factor.dim() == 0 and not factor.requires_grad
+        plain = not self.surrogate_disable and (folded or not self._graded())
         plain = plain and not _customised(feedback)
         if isinstance(feedback, _SelfConnections):
             feedback.follow(self.V)
+        ungraded = dict(start)
+        if folded and "spk" in start:
+            ungraded["spk"] = start["spk"] / (factor + (factor == 0)).to(x.dtype)
         if plain and type(feedback) is _SelfConnections:
-            parameters["recurrent"] = feedback.V
-            return self._launch(x, start, steps, shape, result, parameters)
+            weights = feedback.V.to(x.device)
+            parameters["recurrent"] = weights * factor if folded else weights
+            return self._launch(x, ungraded, steps, shape, result, parameters)
         if plain and type(feedback) is nn.Linear and feature_rank(parameters) == 1:
             if shape[-1:] != (feedback.in_features,):
                 raise ValueError(
@@ -151,7 +166,8 @@ class _Recurrent(SpikingNeuron):
                 )
             if feedback.bias is not None:
                 x = x + feedback.bias.to(x.dtype)
-            return self._launch(x, start, steps, shape, result, parameters, feedback.weight)
+            matrix = feedback.weight * factor if folded else feedback.weight
+            return self._launch(x, ungraded, steps, shape, result, parameters, matrix)
 
         # Any other feedback, such as a convolution, is torch's. It runs between the steps.
         history, dtype = [], next(feedback.parameters(), x).dtype

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 import weakref
@@ -11,13 +10,11 @@ from typing import Any, ClassVar, Mapping, Sequence
 import torch
 from torch import Tensor, nn
 
-from ipu_impl import autograd, surrogate
-from snnref.spec import Neuron
+from ipu_impl import autograd, surrogate, tracer
 
 _RESETS = ("subtract", "zero", "none")  # in the order of reset_mechanism_val
 _TRACE = {"spk": "spikes", "syn": "i", "mem": "v"}
 
-_neuron = functools.lru_cache(maxsize=None)(Neuron)
 _instances: weakref.WeakSet[SpikingNeuron] = weakref.WeakSet()
 
 
@@ -72,8 +69,8 @@ class SpikingNeuron(nn.Module):
             setattr(
                 self, name, nn.Parameter(tensor if tensor.is_floating_point() else tensor * 1.0)
             )
-        else:
-            self.register_buffer(name, tensor)
+        else:  # a tensor of its own over the same memory: PopTorch cannot share a buffer
+            self.register_buffer(name, tensor if tensor.requires_grad else tensor.detach())
 
     @property
     def reset_mechanism(self) -> str:
@@ -97,7 +94,9 @@ class SpikingNeuron(nn.Module):
         """Put the neurons at rest, and return that state as the next step takes it."""
         for name in self._STATE:
             held = getattr(self, name)
-            setattr(self, name, torch.zeros(held.shape, dtype=held.dtype))
+            if held.numel():
+                rest = torch.zeros(held.shape, dtype=held.dtype, device=self.threshold.device)
+                tracer.assign(self, name, rest)
         state = tuple(getattr(self, name) for name in self._STATE)
         return state[0] if len(state) == 1 else state
 
@@ -114,7 +113,13 @@ class SpikingNeuron(nn.Module):
         for module in _instances:
             if isinstance(module, cls):
                 for name in module._STATE:
-                    setattr(module, name, getattr(module, name).detach())
+                    tracer.assign(module, name, getattr(module, name).detach())
+
+    def fire(self, mem: Tensor) -> Tensor:
+        """The spikes of a potential, with the surrogate gradient. The state is left alone."""
+        excess = mem - self.threshold.to(mem.dtype)
+        parameters = {"threshold": excess.new_zeros(())}
+        return self._launch(excess, {}, 1, excess.shape, excess.shape, parameters)["spk"]
 
     def sequence(self, input_: Tensor, *state: Tensor | None, steps: int | None = None) -> Any:
         """Run every step in one call. Returns what a step does, with time as dimension 0.
@@ -133,33 +138,39 @@ class SpikingNeuron(nn.Module):
         if count < 1:
             raise ValueError(f"a sequence has at least one step, not {count}")
         shape = input_.shape[1:] if steps is None else input_.shape
-        start = self._start(state, shape, resume=self.init_hidden)
+        start = self._start(state, input_, shape, resume=self.init_hidden)
         for name, value in zip(self._STATE, state):
-            if value is not None and name not in start and not autograd.tracing() and value.any():
+            if value is not None and name not in start and not tracer.active() and value.any():
                 raise ValueError(f"{name} is {list(value.shape)}, but a step is {list(shape)}")
         traces = self._run(input_, start, count, shape, (count, *shape))
         for name in self._STATE:
-            setattr(self, name, traces[name][-1])
+            tracer.assign(self, name, traces[name][-1])
         return self._returned(traces)
 
     def _step(self, input_: Tensor, *state: Tensor | None) -> Any:
         shape = input_.shape
-        results = self._run(input_, self._start(state, shape, resume=True), 1, shape, shape)
+        start = self._start(state, input_, shape, resume=True)
+        results = self._run(input_, start, 1, shape, shape)
         for name in self._STATE:
-            setattr(self, name, results[name])
+            tracer.assign(self, name, results[name])
         return self._returned(results)
 
     def _start(
-        self, state: Sequence[Tensor | None], shape: torch.Size, resume: bool
+        self, state: Sequence[Tensor | None], x: Tensor, shape: torch.Size, resume: bool
     ) -> dict[str, Tensor]:
         """The starting state. As in snnTorch, one of another shape than the input is rest."""
+        if torch.jit.is_tracing():
+            raise TypeError("torch.jit.trace cannot record the codelets; use torch.compile")
         given = {name: value for name, value in zip(self._STATE, state) if value is not None}
         for name, value in given.items():
             if not isinstance(value, Tensor):
                 raise TypeError(f"{name} is a tensor or None, not {type(value).__name__}")
         if given and self.init_hidden:
             raise TypeError(f"with init_hidden=True the module keeps {', '.join(given)} itself")
-        held = {name: getattr(self, name) for name in self._STATE if resume}
+        held = {name: getattr(self, name) for name in self._STATE if resume and name not in given}
+        for name, value in held.items():
+            if value.shape == shape and value.device != x.device:  # from before PopTorch's trace
+                held[name] = value.detach().to(x.device)
         return {name: value for name, value in {**held, **given}.items() if value.shape == shape}
 
     def _returned(self, results: Mapping[str, Tensor]) -> Any:
@@ -175,11 +186,12 @@ class SpikingNeuron(nn.Module):
             )
         return self.spike_grad
 
-    def _describe(self, recurrence: str) -> Neuron:
+    def _describe(self, recurrence: str) -> dict[str, Any]:
+        """The fields of the ``Neuron``."""
         zero, immediate = self._reset_mechanism == "zero", not self.reset_delay
         delayed_at = self._ZERO_AT if zero else "after_input"
         spike_grad = self._surrogate()
-        return _neuron(
+        return dict(  # noqa: C408
             current="syn" in self._STATE,
             recurrence=recurrence,
             reset="set" if zero else self._reset_mechanism,
@@ -198,7 +210,7 @@ class SpikingNeuron(nn.Module):
 
     def _graded(self) -> bool:
         factor = self.graded_spikes_factor
-        return factor.requires_grad or autograd.tracing() or bool((factor != 1).any())
+        return factor.requires_grad or tracer.active() or bool((factor != 1).any())
 
     def _run(
         self, x: Tensor, start: Mapping[str, Tensor], steps: int, shape: torch.Size, result: Any
@@ -227,14 +239,8 @@ class SpikingNeuron(nn.Module):
         if matrix is not None:
             recurrence, inputs["recurrent"] = "full", matrix
         held = x.shape == shape and steps > 1
-        traces = autograd.layer(
-            self._describe(recurrence),
-            x.reshape(-1, neurons) if held else x.reshape(steps, -1, neurons),
-            steps=steps if held else None,
-            snntorch=True,
-            result=result,
-            **inputs,
-        )
+        x = x.reshape(-1, neurons) if held else x.reshape(steps, -1, neurons)
+        traces = autograd.layer(self._describe(recurrence), steps, result, x, **inputs)
         results = {k: traces[v] for k, v in _TRACE.items() if v in traces}
         if self.surrogate_disable:
             results["spk"] = results["spk"].detach()

@@ -10,15 +10,14 @@ import numpy as np
 import torch
 from torch.autograd.function import once_differentiable
 
-from ipu_impl import autograd, running
+from ipu_impl import running, tracer
+from ipu_impl.job import DTYPES
 from ipu_impl.sparse.trainer import SparseIpuTrainer
 from snnref.spec import UsageError
 from snnref.spec.network import Network
 from snnref.spec.sparse import Sparsity, input_lists, sparse_layers
 from snnref.spec.sparse_lists import Overflow
 from snnref.spec.trainer import AdamW, Arrays, initial_parameters
-
-_DTYPES = {torch.float32: "float", torch.float16: "half"}
 
 
 class SparseNetwork(torch.nn.Module):
@@ -66,11 +65,11 @@ class SparseNetwork(torch.nn.Module):
     def _dtype(self) -> str:
         found = {(weight.dtype, weight.device.type) for weight in self._weights().values()}
         dtype, device = next(iter(found))
-        if len(found) > 1 or dtype not in _DTYPES or device != "cpu":
+        if len(found) > 1 or dtype not in DTYPES or device != "cpu":
             raise TypeError(
                 f"the parameters must all be float32 or all float16, on the CPU: {found}"
             )
-        return _DTYPES[dtype]
+        return DTYPES[dtype]
 
     def _trainer(self, optimizer: AdamW | None, numerics: Any) -> SparseIpuTrainer:
         options = running.current()
@@ -81,9 +80,10 @@ class SparseNetwork(torch.nn.Module):
         trainer.overflow = trainer.inference_overflow = self.overflow
         return trainer
 
+    @tracer.uncompiled
     def forward(self, x: Any) -> torch.Tensor:
         """``x`` may also be ``SpikeLists``. No gradient reaches it."""
-        if autograd.tracing():
+        if tracer.poptorch():
             raise UsageError("SparseNetwork drives the IPUs itself: call it outside PopTorch")
         if isinstance(x, torch.Tensor):
             if x.requires_grad and torch.is_grad_enabled():
@@ -148,6 +148,7 @@ class _Pass(torch.autograd.Function):
             return torch.from_numpy(tiles.run(ctx, weights, True)).to(weights[0].dtype)
 
     @staticmethod
+    @tracer.uncompiled
     @once_differentiable
     def backward(ctx: Any, d_spikes: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         tiles, weights = ctx.tiles, ctx.saved_tensors

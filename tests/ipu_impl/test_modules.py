@@ -224,6 +224,14 @@ def test_results_are_ordinary_tensors():
         assert lif(torch.tensor(1.5))[0].item() == 1
 
 
+def test_fire_is_snntorchs(real):
+    def fired(library):
+        lif = library.Synaptic(0.5, 0.5, torch.linspace(-1, 1, N), learn_threshold=True)
+        return outcome(lif, lambda lif, mem: [lif.fire(mem)], current(B, N))
+
+    assert_same(fired(snn), fired(real))
+
+
 def pruned(lif):
     importlib.import_module("torch.nn.utils.prune").l1_unstructured(lif.recurrent, "weight", 0.5)
 
@@ -313,7 +321,7 @@ def test_a_poptorch_trace_goes_to_the_popart_op(monkeypatch):
     op.layer = layer
     monkeypatch.setitem(sys.modules, "poptorch", poptorch)
     monkeypatch.setitem(sys.modules, "ipu_impl.popart", op)
-    spk, _ = snn.Leaky(0.5, learn_beta=True)(current(B, N).requires_grad_())
+    spk, _ = snn.Leaky(0.5, learn_beta=True)(current(B, N))  # whose flag is not trusted
     [(call, tensors)] = calls
     assert (spk == 7).all() and call.gradients == ("x", "beta")
     assert set(call.given) == {*tensors, "d_spikes", "d_v"}
@@ -338,7 +346,7 @@ def test_a_poptorch_trace_goes_to_the_popart_op(monkeypatch):
         (TypeError, "mem is a tensor or None", lambda: snn.Leaky(0.5)(current(N), 0.5)),
         (AttributeError, "covers Leaky", lambda: snn.Lapicque),
         (AttributeError, "only atan", lambda: snn.surrogate.triangular),
-        (AttributeError, "covers accuracy_rate", lambda: snn.functional.ce_temporal_loss),
+        (AttributeError, "covers accuracy_rate", lambda: snn.functional.probe),
         (ValueError, "unknown place", lambda: snn.options(place="gpu").__enter__()),
         (ValueError, "not a profile of fp16", lambda: snn.options(half="bf16").__enter__()),
     ],

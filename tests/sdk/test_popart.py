@@ -73,11 +73,24 @@ def test_outputs_and_gradients_are_the_emulators(trace, make, run, tiles):
         assert torch.equal(ours, theirs)
 
 
-def test_a_layer_that_learns_nothing_has_no_gradient_op(trace):
+def test_a_layer_under_no_grad_has_no_gradient_op(trace):
     x = torch.linspace(0, 2, 24).view(4, 2, 3)
     expected = snn.Leaky(0.5).sequence(x)
     trace()
-    assert all(map(torch.equal, snn.Leaky(0.5).sequence(x), expected))
+    with torch.no_grad():
+        assert all(map(torch.equal, snn.Leaky(0.5).sequence(x), expected))
+
+
+def test_the_end_of_a_trace_gives_the_hidden_state_back(trace):
+    lif, x = snn.Leaky(0.5, init_hidden=True), torch.full((2, 3), 0.5)
+    lif(x)
+    before = lif.mem
+    trace()
+    lif(x)
+    assert (lif.mem == 0.75).all()
+    [finish] = sys.modules["poptorch"].post_compile_hooks
+    finish()
+    assert lif.mem is before
 
 
 def test_the_op_refuses_to_return_zeros_outside_a_trace(trace):

@@ -60,4 +60,6 @@ def tracing_poptorch(root, tiles):
 
     module = types.ModuleType("poptorch")
     module.isRunningOnIpu, module.custom_op = lambda: True, custom_op
+    module.post_compile_hooks = []
+    module.registerPostCompileHook = module.post_compile_hooks.append
     return module
