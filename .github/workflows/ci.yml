@@ -5,6 +5,13 @@ on:
     branches: [main]
   pull_request:
   workflow_dispatch:
+    inputs:
+      image:
+        description: A Docker image with the Poplar SDK and PopTorch
+        default: graphcore/pytorch:3.3.0-ubuntu-20.04
+      enable:
+        description: The script in that image that enables the SDK
+        default: /opt/setup-bash-env.sh
 
 permissions:
   contents: read
@@ -30,7 +37,7 @@ jobs:
   sdk:
     if: github.event_name == 'workflow_dispatch'
     runs-on: ubuntu-latest
-    container: graphcore/pytorch:3.3.0-ubuntu-20.04
+    container: ${{ inputs.image }}
     timeout-minutes: 360
     defaults:
       run:
@@ -43,6 +50,8 @@ jobs:
           apt-get install -y --no-install-recommends g++ make
           python3 -m pip install --upgrade pip
       - name: Verify against the SDK
+        env:
+          ENABLE: ${{ inputs.enable }}
         run: |
-          source /opt/setup-bash-env.sh
+          source "$ENABLE"
           make verify-sdk
