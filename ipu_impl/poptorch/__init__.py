@@ -3,47 +3,126 @@
 from __future__ import annotations
 
 import importlib
-import importlib.util
-import logging
 import multiprocessing
 import sys
 from typing import TYPE_CHECKING, Any
 
+from ipu_impl.poptorch import aliases
+
 __all__ = [
+    "AsynchronousDataAccessor",
+    "AutoStage",
+    "BeginBlock",
+    "Block",
+    "BlockFunction",
+    "ConnectionType",
     "DataLoader",
     "DataLoaderMode",
     "Error",
     "HalfFloatCastingBehavior",
+    "ICustomArgParser",
+    "Liveness",
+    "MatMulSerializationMode",
+    "MeanReductionStrategy",
+    "MultiConv",
+    "MultiConvPlanType",
+    "NameScope",
     "Options",
     "OutputMode",
+    "OverlapMode",
+    "ParallelPhasedExecution",
+    "Phase",
+    "PipelinedExecution",
     "PoplarExecutor",
     "ReductionType",
+    "SerialPhasedExecution",
+    "ShardedExecution",
+    "SharingStrategy",
+    "Stage",
+    "SyncPattern",
+    "TensorLocationSettings",
+    "cond",
+    "custom_op",
+    "dynamic_slice",
+    "dynamic_update",
+    "for_loop",
     "identity_loss",
     "inferenceModel",
     "ipuHardwareIsAvailable",
+    "ipu_print_tensor",
     "isRunningOnIpu",
+    "nop",
     "optim",
+    "recomputationCheckpoint",
+    "registerCustomArgParser",
+    "removeBlocks",
+    "serializedMatMul",
+    "setLogLevel",
+    "set_available_memory",
+    "set_overlap_for_input",
+    "set_overlap_for_output",
     "trainingModel",
 ]
 
-if not TYPE_CHECKING and ("poptorch" in sys.modules or importlib.util.find_spec("poptorch")):
+if not TYPE_CHECKING and aliases.installed():
     # One that is installed but cannot be imported raises: the stand-in must not hide that.
     sys.modules[__name__] = importlib.import_module("poptorch")
 else:
     from ipu_impl.poptorch import optim
-    from ipu_impl.poptorch.executor import PoplarExecutor, inferenceModel, trainingModel
-    from ipu_impl.poptorch.loader import DataLoader, DataLoaderMode
-    from ipu_impl.poptorch.options import (
-        Error,
-        HalfFloatCastingBehavior,
-        Options,
-        OutputMode,
-        ReductionType,
+    from ipu_impl.poptorch._impl import isRunningOnIpu
+    from ipu_impl.poptorch._logging import logger, setLogLevel
+    from ipu_impl.poptorch.blocks import (
+        BeginBlock,
+        Block,
+        BlockFunction,
+        ParallelPhasedExecution,
+        Phase,
+        PipelinedExecution,
+        SerialPhasedExecution,
+        ShardedExecution,
+        Stage,
+        removeBlocks,
     )
-    from ipu_impl.poptorch.tracing import identity_loss, isRunningOnIpu
+    from ipu_impl.poptorch.enums import (
+        AutoStage,
+        ConnectionType,
+        DataLoaderMode,
+        HalfFloatCastingBehavior,
+        Liveness,
+        MatMulSerializationMode,
+        MeanReductionStrategy,
+        MultiConvPlanType,
+        OutputMode,
+        OverlapMode,
+        ReductionType,
+        SharingStrategy,
+        SyncPattern,
+    )
+    from ipu_impl.poptorch.executor import PoplarExecutor, inferenceModel, trainingModel
+    from ipu_impl.poptorch.loader import AsynchronousDataAccessor, DataLoader
+    from ipu_impl.poptorch.nested import ICustomArgParser, registerCustomArgParser
+    from ipu_impl.poptorch.ops import (
+        MultiConv,
+        NameScope,
+        cond,
+        custom_op,
+        dynamic_slice,
+        dynamic_update,
+        for_loop,
+        identity_loss,
+        ipu_print_tensor,
+        nop,
+        recomputationCheckpoint,
+        serializedMatMul,
+        set_available_memory,
+        set_overlap_for_input,
+        set_overlap_for_output,
+    )
+    from ipu_impl.poptorch.options import Options, TensorLocationSettings
+    from ipu_impl.poptorch.poptorch_core import Error
 
     if multiprocessing.current_process().name == "MainProcess":
-        logging.getLogger(__name__).warning(
+        logger.warning(
             "PopTorch is not installed: ipu_impl.poptorch is a stand-in. Torch layers run on the "
             "CPU and spiking layers on the built-in emulator."
         )

@@ -2,31 +2,20 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ipu_impl.poptorch.device import as_operand
-from ipu_impl.poptorch.nested import filled, joined, map_tensors, tensors_in
-from ipu_impl.poptorch.options import Error, Options, OutputMode, require
-
-
-@dataclasses.dataclass(frozen=True)
-class _Slot:
-    kind: type
-    dtype: torch.dtype
-    shape: torch.Size
-
-
-def outline(arguments: dict[str, Any]) -> Any:
-    """The arguments without their tensors' values."""
-    return map_tensors(lambda t: _Slot(type(t), t.dtype, t.shape), arguments)
+from ipu_impl.poptorch.enums import OutputMode
+from ipu_impl.poptorch.nested import filled, joined, map_tensors, parser_of, tensors_in
+from ipu_impl.poptorch.options import Options
+from ipu_impl.poptorch.poptorch_core import Error, require
 
 
 def conformed(name: str, compiled: Any, given: Any) -> Any:
-    """``given``, if it matches an outline, with the keys of its dicts in the outline's order."""
+    """``given``, if it has the compiled form, with the keys of its dicts in that order."""
 
     def same(what: str, expected: Any, found: Any) -> None:
         if expected != found:
@@ -35,8 +24,10 @@ def conformed(name: str, compiled: Any, given: Any) -> Any:
                 "model takes one form of input. Wrap the model again, or call destroy()."
             )
 
-    same("Type", compiled.kind if isinstance(compiled, _Slot) else type(compiled), type(given))
-    if isinstance(compiled, _Slot):
+    same("Type", type(compiled), type(given))
+    if parser_of(compiled):
+        conformed(name, tensors_in(compiled), tensors_in(given))
+    elif isinstance(compiled, Tensor):
         same("Data type", compiled.dtype, given.dtype)
         same("Shape", compiled.shape, given.shape)
     elif isinstance(compiled, dict):

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Iterable
 import torch
 
 from ipu_impl.poptorch import rules
-from ipu_impl.poptorch.options import require
+from ipu_impl.poptorch.poptorch_core import require
 
 __all__ = ["LAMB", "SGD", "Adam", "AdamW", "Optimizer", "RMSprop"]
 
@@ -49,6 +49,9 @@ class Optimizer(torch.optim.Optimizer):
     #: The arguments that torch's class takes, in PopTorch's order; then the others, with defaults.
     _TORCH: ClassVar[tuple[str, ...]]
     _EXTRA: ClassVar[dict[str, Any]]
+    #: What the rule keeps for each weight, and PopART's name for that.
+    _STATE: ClassVar[dict[str, str]] = {"mean": "Accl1", "square": "Accl2", "step": "Step"}
+    _loaded = False  #: whether it has loaded a state that no model has taken yet
 
     def __init__(self, params: Any, *args: Any, **kwargs: Any) -> None:
         name, known = type(self).__name__, (*self._TORCH, *self._EXTRA)
@@ -62,33 +65,52 @@ class Optimizer(torch.optim.Optimizer):
             half_or_float = value in (torch.float16, torch.float32)
             require(half_or_float or "accum_type" not in key, f"{key} is float16 or float32")
             setattr(self, key, value)
-        self.variable_attrs = VariableAttributes(given, [*self.defaults, "loss_scaling"])
-        self._device_state: dict[str, Any] | None = None
+        scalings = [key for key in self._EXTRA if key.endswith("_scaling")]
+        self.variable_attrs = VariableAttributes(given, [*self.defaults, *scalings])
+        self._device_state: dict[str, Any] | None = None  # each weight's, by the rules' names
+        self._device_settings: dict[str, torch.Tensor] | None = None
 
     def _construct(self, params: Any, arguments: dict[str, Any]) -> None:
         super().__init__(params, **arguments)
 
     def __getstate__(self) -> dict[str, Any]:
-        own = (*self._EXTRA, "variable_attrs", "_device_state")
+        own = (*self._EXTRA, "variable_attrs", "_device_state", "_device_settings")
         return {**super().__getstate__(), **{name: getattr(self, name) for name in own}}
 
     def state_dict(self) -> dict[str, Any]:
-        state = copy.deepcopy(self._device_state)
-        param = None if state is None else {"stand_in_version": 1}
-        return {"ipu_state": state, "ipu_param": param, **super().state_dict()}
+        state = settings = None
+        if self._device_state is not None:
+            state = {
+                f"{self._STATE[key]}___{name}": torch.as_tensor(value).clone()
+                for name, kept in self._device_state.items()
+                for key, value in kept.items()
+            }
+            settings = {**(self._device_settings or {}), "stand_in_version": torch.tensor(2)}
+        return {"ipu_state": state, "ipu_param": settings, **super().state_dict()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if not {"ipu_state", "ipu_param"} <= state_dict.keys():
             raise RuntimeError("Only the state of a poptorch.optim optimizer can be loaded.")
-        if state_dict["ipu_param"] not in (None, {"stand_in_version": 1}):
+        state, settings = copy.deepcopy((state_dict["ipu_state"], state_dict["ipu_param"]))
+        version = None if settings is None else int(settings.pop("stand_in_version", 0))
+        if version not in (None, 1, 2):
             raise RuntimeError("This optimizer state is from PopTorch, or from a later stand-in.")
+        if version == 2:  # the first version had the rules' own form
+            flat, state, keys = state, {}, {label: key for key, label in self._STATE.items()}
+            for full, value in flat.items():
+                label, _, name = full.partition("___")
+                if label not in keys:
+                    raise RuntimeError(f"{type(self).__name__} keeps no {full}: wrong optimizer?")
+                state.setdefault(name, {})[keys[label]] = value.item() if label == "Step" else value
         super().load_state_dict(state_dict)
-        self._device_state = copy.deepcopy(state_dict["ipu_state"])
+        self._device_state, self._device_settings = state, settings
+        self._loaded = state is not None
 
 
 class SGD(Optimizer, torch.optim.SGD):
     _TORCH = ("lr", "momentum", "dampening", "weight_decay", "nesterov")
     _TORCH += ("maximize", "foreach", "differentiable")  # type: ignore[assignment]
+    _STATE = {"velocity": "Accl"}
     _EXTRA = {
         **_COMMON,
         "velocity_scaling": 1.0,
@@ -117,6 +139,7 @@ class AdamW(Optimizer, torch.optim.AdamW):
 
 class RMSprop(Optimizer, torch.optim.RMSprop):
     _TORCH = ("lr", "alpha", "eps", "weight_decay", "momentum", "centered", *_FLAGS)
+    _STATE = {"square": "Accl1", "mean": "Accl2", "velocity": "Accl3"}
     _EXTRA = {**_COMMON, **_MOMENTS, "use_tf_variant": False}
 
 

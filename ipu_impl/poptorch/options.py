@@ -3,44 +3,21 @@
 from __future__ import annotations
 
 import copy
-import enum
-import logging
 import math
-from typing import Any, Callable
+from typing import Any
 
 import torch
 
-log = logging.getLogger("ipu_impl.poptorch")
-
-
-class Error(Exception):
-    """The model or its inputs break one of PopTorch's rules."""
-
-
-class OutputMode(enum.IntEnum):
-    Final = 0
-    EveryN = 1
-    All = 2
-    Sum = 3
-    Default = 4
-
-
-class ReductionType(enum.IntEnum):
-    Sum = 0
-    Mean = 1
-    NoReduction = 2
-
-
-class HalfFloatCastingBehavior(enum.IntEnum):
-    FloatDowncastToHalf = 0
-    HalfUpcastToFloat = 1
-    Default = 2
-
-
-def require(condition: object, message: str) -> None:
-    """An assertion that ``python -O`` keeps."""
-    if not condition:
-        raise AssertionError(message)
+from ipu_impl.poptorch._logging import logger
+from ipu_impl.poptorch.blocks import PipelinedExecution, Strategy
+from ipu_impl.poptorch.enums import (
+    ConnectionType,
+    HalfFloatCastingBehavior,
+    MeanReductionStrategy,
+    OutputMode,
+    ReductionType,
+)
+from ipu_impl.poptorch.poptorch_core import require
 
 
 def _count(name: str, value: int) -> int:
@@ -53,14 +30,14 @@ def _flag(name: str, value: bool) -> bool:
     return value
 
 
-class _Group:
+class Settings:
     """Settings that are read as attributes, and set by methods until they are frozen."""
 
-    #: Methods that tune compilation, memory or logs. They change no result, here or on an IPU.
+    #: Methods that are accepted and have no effect here. Most tune compilation, memory or logs.
     _TUNING: tuple[str, ...] = ()
 
     def __init__(self, **values: Any) -> None:
-        vars(self).update(values, _frozen=False)
+        vars(self).update(values, _frozen=False, _tuned=())
 
     def _set(self, **values: Any) -> Any:
         if self._frozen:
@@ -73,21 +50,76 @@ class _Group:
     def _freeze(self, frozen: bool = True) -> None:
         vars(self)["_frozen"] = frozen
         for value in vars(self).values():
-            if isinstance(value, _Group):
+            if isinstance(value, Settings):
                 value._freeze(frozen)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        raise AttributeError(f"options are set by calling methods, not by assigning to {name}")
+        known = not name.startswith("_") and name in vars(self)
+        if not known or not isinstance(value, type(vars(self)[name])):
+            raise AttributeError(f"{name} cannot be assigned {value!r}: call the option's method")
+        self._set(**{name: value})
+
+    def _without_effect(self) -> list[str]:
+        """The tuning methods that have been called, on this group and those in it."""
+        found = list(self._tuned)
+        for name, value in vars(self).items():
+            if isinstance(value, Settings):
+                found += [f"{name}.{method}" for method in value._without_effect()]
+        return list(dict.fromkeys(found))
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._TUNING:
             raise AttributeError(f"the PopTorch stand-in does not cover the option {name!r}")
-        accept: Callable[..., Any] = lambda *args, **kwargs: self._set()  # noqa: E731
-        return accept
+        return lambda *args, **kwargs: self._set(_tuned=(*self._tuned, name))
 
 
-class _Training(_Group):
-    _TUNING = ("setConvolutionDithering", "setMeanAccumulationAndReplicationReductionStrategy")
+class _Popart(Settings):
+    _TUNING = ("set", "setEngineOptions", "setPatterns")
+
+
+class _Jit(Settings):
+    def traceModel(self, trace_model: bool) -> _Jit:
+        if trace_model:
+            raise ValueError("PopTorch no longer supports Jit.traceModel(True)")
+        return self
+
+
+class _Distributed(Settings):
+    _TUNING = ("disable", "setEnvVarNames")
+
+
+class _TensorLocations(Settings):
+    _TUNING = (
+        "numIOTiles",
+        "setAccumulatorLocation",
+        "setActivationLocation",
+        "setOptimizerLocation",
+        "setWeightLocation",
+    )
+
+
+class TensorLocationSettings(Settings):
+    """Where an IPU keeps a kind of tensor."""
+
+    _TUNING = (
+        "minElementsForOffChip",
+        "minElementsForReplicatedTensorSharding",
+        "useIOTilesToLoad",
+        "useIOTilesToStore",
+        "useOnChipStorage",
+        "useReplicatedTensorSharding",
+    )
+
+
+class _Training(Settings):
+    _TUNING = ("setAutomaticLossScaling", "setConvolutionDithering")
+
+    def setMeanAccumulationAndReplicationReductionStrategy(
+        self, mean_reduction_strategy: MeanReductionStrategy
+    ) -> _Training:
+        """Whether a mean gradient is kept as it runs, or divided at the end."""
+        strategy = MeanReductionStrategy(mean_reduction_strategy)
+        return self._set(meanAccumulationAndReplicationReductionStrategy=strategy)
 
     def gradientAccumulation(self, gradient_accumulation: int) -> _Training:
         """How many micro-batches each replica works through before a weight update."""
@@ -100,7 +132,7 @@ class _Training(_Group):
         return self._set(accumulation_and_replication_reduction_type=reduction_type)
 
 
-class _Precision(_Group):
+class _Precision(Settings):
     def enableStochasticRounding(self, enabled: bool) -> _Precision:
         """Applies to half-precision spiking layers and weight updates."""
         return self._set(_stochastic=bool(enabled))
@@ -113,30 +145,33 @@ class _Precision(_Group):
         if dtype not in (torch.float32, torch.float16):
             raise ValueError(f"partials are torch.float or torch.half, not {dtype}")
         if dtype == torch.float16:
-            log.warning("The stand-in sums products as torch does; an IPU would sum them in half.")
+            logger.warning(
+                "The stand-in sums products as torch does; an IPU would sum them in half."
+            )
         return self._set()
 
     def halfFloatCasting(self, half_float_casting: HalfFloatCastingBehavior) -> _Precision:
-        log.warning("halfFloatCasting is deprecated: half with float always gives float.")
+        logger.warning("halfFloatCasting is deprecated: half with float always gives float.")
         return self
 
     def runningStatisticsAlwaysFloat(self, value: bool) -> _Precision:
         if not isinstance(value, bool):
             raise ValueError(f"runningStatisticsAlwaysFloat takes a bool, not {value!r}")
-        log.warning("runningStatisticsAlwaysFloat is deprecated, and has no effect.")
+        logger.warning("runningStatisticsAlwaysFloat is deprecated, and has no effect.")
         return self
 
 
-class Options(_Group):
+class Options(Settings):
     """How a model is batched and run. Methods return the object, so that calls can be chained."""
 
     _TUNING = (
         "appendToLocationExcludes",
         "autoRoundNumIPUs",
-        "disableModuleNamescope",
         "enableExecutableCaching",
         "enableProfiling",
         "enableStableNorm",
+        "enableSyntheticData",
+        "logCycleCount",
         "logDir",
         "maxRepeatLogs",
         "modelName",
@@ -144,6 +179,7 @@ class Options(_Group):
         "setAvailableMemoryProportion",
         "showCompilationProgressBar",
         "sourceLocationExcludes",
+        "syncPattern",
         "useIpuId",
         "useIpuModel",
     )
@@ -155,11 +191,21 @@ class Options(_Group):
             broadcast_buffers=True,
             output_mode=OutputMode.Default,
             output_return_period=1,
+            connection_type=ConnectionType.Always,
+            anchored_tensors={},
             _seed=0,
+            _execution_strategy=PipelinedExecution(),
+            _name_scopes=True,
+            _updatable=None,
+            _Popart=_Popart(),
+            Distributed=_Distributed(numProcesses=1, processId=0),
+            Jit=_Jit(),
+            TensorLocations=_TensorLocations(),
             Precision=_Precision(_stochastic=False, _traps=False),
             Training=_Training(
                 gradient_accumulation=1,
                 accumulation_and_replication_reduction_type=ReductionType.Mean,
+                meanAccumulationAndReplicationReductionStrategy=MeanReductionStrategy.Post,
             ),
         )
 
@@ -191,6 +237,37 @@ class Options(_Group):
         require(isinstance(random_seed, int), f"randomSeed takes an int, not {random_seed!r}")
         torch.manual_seed(random_seed)
         return self._set(random_seed=random_seed, _seed=random_seed % 2**32)
+
+    def setExecutionStrategy(self, strategy: Strategy) -> Options:
+        require(isinstance(strategy, Strategy), f"{strategy!r} is not an execution strategy")
+        return self._set(_execution_strategy=strategy)
+
+    def connectionType(self, connection_type: ConnectionType) -> Options:
+        """With ``Never`` a model can be compiled, but not run."""
+        require(isinstance(connection_type, ConnectionType), "expected a ConnectionType")
+        return self._set(connection_type=connection_type)
+
+    def useOfflineIpuTarget(self, ipu_version: int = 2) -> Options:
+        return self.connectionType(ConnectionType.Never)
+
+    def disableModuleNamescope(self) -> Options:
+        return self._set(_name_scopes=False)
+
+    def updatableNamedBuffers(self, buffers: list[str]) -> Options:
+        """The buffers that ``copyNamedBuffersToDevice`` sends."""
+        return self._set(_updatable=list(buffers))
+
+    def anchorTensor(
+        self,
+        short_name: str,
+        long_name: str,
+        output_mode: OutputMode | None = None,
+        output_return_period: int | None = 1,
+    ) -> Options:
+        """Keep a tensor of ``getTensorNames`` for ``getAnchoredTensor``."""
+        anchor = (long_name, output_mode, output_return_period)
+        self.anchored_tensors[short_name] = anchor  # as in PopTorch, even when frozen
+        return self
 
     def clone(self) -> Options:
         """A copy that can be changed."""

@@ -1,21 +1,25 @@
-"""Watching a forward pass for its losses, and for what a static graph cannot hold."""
+"""Watching a forward pass as PopTorch's tracer would see it."""
 
 from __future__ import annotations
 
 import contextlib
-import contextvars
 import functools
 import operator
-import sys
-from typing import Any, Iterable
-from unittest import mock
+from typing import Any, Iterable, Iterator
 
 import torch
 from torch import Tensor
+from torch.distributions import Distribution
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
-from ipu_impl.poptorch.nested import tensors_in
-from ipu_impl.poptorch.options import Error, require
+from ipu_impl import tracer
+from ipu_impl.poptorch import placement, precision, refusals
+from ipu_impl.poptorch._impl import current
+from ipu_impl.poptorch.blocks import Route
+from ipu_impl.poptorch.nested import map_tensors, tensors_in
+from ipu_impl.poptorch.placement import Mark, mark_of
+from ipu_impl.poptorch.poptorch_core import Error
 
 #: The functions that PopTorch lowers to a loss.
 _LOSSES = frozenset(
@@ -26,6 +30,7 @@ _LOSSES = frozenset(
         "cross_entropy",
         "ctc_loss",
         "hinge_embedding_loss",
+        "identity_loss",
         "kl_div",
         "l1_loss",
         "margin_ranking_loss",
@@ -38,68 +43,154 @@ _LOSSES = frozenset(
         "triplet_margin_loss",
     }
 )
-_READS = frozenset(
-    {"__array__", "__bool__", "__contains__", "__float__", "__index__", "__int__"}
-    | {"allclose", "cpu", "equal", "is_nonzero", "item", "numpy", "tolist"}
+#: The functions that PopTorch takes over before autograd sees them.
+_FLAGLESS = frozenset(
+    {"dropout", "dropout1d", "dropout2d", "dropout3d", "feature_dropout", "lstm", "bilinear"}
+    | {"max_pool1d", "max_pool3d", *(f"adaptive_avg_pool{n}d" for n in (1, 2, 3))}
 )
-_DYNAMIC = frozenset({"argwhere", "masked_select", "nonzero", "unique", "unique_consecutive"})
-#: Functions whose size must be given: that argument's position and name.
-_SIZED = {"one_hot": (1, "num_classes"), "bincount": (2, "minlength")}
-_PLAIN_TORCH = ("ipu_impl.functional", "ipu_impl.poptorch")
-
-_current: contextvars.ContextVar[Pass | None] = contextvars.ContextVar("pass", default=None)
 
 
-def isRunningOnIpu() -> bool:
-    """True inside a wrapped model, so that a script takes the branch that an IPU would."""
-    return _current.get() is not None
+def _upstream(tensors: Iterable[Tensor]) -> int:
+    marks = filter(None, map(mark_of, tensors))
+    return functools.reduce(operator.or_, (mark.losses for mark in marks), 0)
 
 
-def identity_loss(x: Tensor, reduction: str) -> Tensor:
-    """Mark ``x`` as a loss, reduced by ``"sum"``, ``"mean"`` or ``"none"``."""
-    require(reduction in ("sum", "mean", "none"), f"Unsupported reduction type {reduction!r}")
-    loss = x.sum() if reduction == "sum" else x.mean() if reduction == "mean" else x.clone()
-    watching = _current.get()
-    if watching is not None:
-        watching.mark(loss)
-    return loss
+def _flagged(tensor: Tensor) -> bool:
+    """``requires_grad``, as a script reads it in PopTorch's trace."""
+    mark = mark_of(tensor)
+    return tensor.requires_grad and not (mark and mark.flagless)
+
+
+class _Indexing(TorchDispatchMode):
+    """Torch 2.0 hides indexing from a function mode. This passes on the operators behind it."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return func(*args, **(kwargs or {}))
+
+
+@functools.lru_cache(maxsize=None)
+def _indexing_is_hidden() -> bool:
+    class Seen(TorchFunctionMode):
+        def __torch_function__(self, *arguments: Any, **options: Any) -> None:
+            return None
+
+    tensor = torch.zeros(1)
+    with Seen():
+        return tensor[0] is not None
 
 
 class Pass(TorchFunctionMode):
-    """Lists the losses of one forward pass, and its operations with their Python numbers."""
+    """One forward pass. It follows the IPU's tensors, and lists losses and operations.
 
-    def __init__(self) -> None:
+    Attributes:
+        path: each operation, with its Python numbers.
+        shapes: the shape of each operation's result.
+    """
+
+    compiling = False
+    route: Route | None = None
+
+    def __init__(self, owner: object, training: bool) -> None:
         super().__init__()
+        self._owner, self._training, self._hidden = owner, training, _indexing_is_hidden()
         self.losses: list[Tensor] = []
         self.path: list[tuple[Any, ...]] = []
-        self.shapes: list[torch.Size | None] = []  # of each operation's result
+        self.shapes: list[torch.Size | None] = []
 
-    def __enter__(self) -> Pass:
-        self._token = _current.set(self)
-        super().__enter__()
-        return self
+    @contextlib.contextmanager
+    def watching(self, on_device: Iterable[Tensor]) -> Iterator[None]:
+        for tensor in on_device:
+            self._put(tensor, Mark(self._owner))
+        with contextlib.ExitStack() as stack:
+            stack.callback(current.reset, current.set(self))
+            stack.callback(Distribution.set_default_validate_args, Distribution._validate_args)
+            Distribution.set_default_validate_args(False)  # validation reads values
+            stack.enter_context(tracer.standing_in())
+            stack.enter_context(torch.set_grad_enabled(self._training))
+            if self._hidden:
+                stack.enter_context(_Indexing())
+            stack.enter_context(self)
+            yield
 
-    def __exit__(self, *error: Any) -> None:
-        super().__exit__(*error)
-        _current.reset(self._token)
-
-    def mark(self, loss: Tensor) -> None:
-        self.losses.append(loss)
-
-    def apply(self, name: str, function: Any, args: Any, kwargs: Any) -> Any:
-        return function(*args, **kwargs)
+    def _put(self, tensor: Tensor, mark: Mark) -> None:
+        placement.put(tensor, mark)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        if name == "__get__":  # shape, dtype and the like, which caches and logs consult freely
-            return self.apply(name, func, args, kwargs)
-        given = (*args, *kwargs.values())
-        result = self.apply(name, func, args, kwargs)
-        self.path.append((name, *(a for a in given if type(a) in (int, float, bool) and a == a)))
-        self.shapes.append(result.shape if isinstance(result, Tensor) else None)
-        if name in _LOSSES:
-            self.mark(result)
+        with _disable_current_modes() if self._hidden else contextlib.nullcontext():
+            if name == "__get__":  # shape, dtype and the like, which caches and logs consult freely
+                return self._attribute(func, args[0])
+            if name == "__set__":
+                return func(*args)
+            result = self._apply(name.partition(".")[0], func, args, kwargs)
+        if "." not in name:  # and so not one of the operators behind indexing
+            given = (*args, *kwargs.values())
+            self.path.append(
+                (name, *(a for a in given if type(a) in (int, float, bool) and a == a))
+            )
+            self.shapes.append(result.shape if isinstance(result, Tensor) else None)
         return result
+
+    def _attribute(self, getter: Any, tensor: Tensor) -> Any:
+        name = getattr(getter.__self__, "__name__", "")
+        if name == "requires_grad":
+            return _flagged(tensor)
+        if name in ("device", "is_ipu", "is_cpu") and placement.on_ipu(tensor):
+            return placement.IPU if name == "device" else name == "is_ipu"
+        value, mark = getter(tensor), mark_of(tensor)
+        if isinstance(value, Tensor) and mark and not mark_of(value):  # such as T and data
+            self._put(value, mark)
+        return value
+
+    def _apply(self, name: str, function: Any, args: Any, kwargs: Any) -> Any:
+        operands = tensors_in((args, kwargs))
+        bound = placement.destination(name, args, kwargs)
+        hosts = self._check(name, args, kwargs, operands, bound)
+        if not (any(map(mark_of, operands)) if bound is None else bound):
+            return function(*args, **kwargs)
+        if bound:
+            args, kwargs = placement.on_the_cpu(name, args, kwargs)
+        if name == "batch_norm" and not self._training:  # only training keeps the statistics
+            args = map_tensors(torch.clone, args)
+        function = Tensor.cpu if name == "ipu" else function
+        with placement.Probe(hosts) if hosts else contextlib.nullcontext() as probe:
+            result = precision.run(name, lambda a, k: function(*a, **k), (args, kwargs), operands)
+        if probe and probe.used:
+            raise refusals.host_operand(name, probe.used[0])
+        if operands and result is operands[0]:
+            kept_apart = name in _FLAGLESS and not kwargs.get("inplace")
+            if kept_apart or not mark_of(result):
+                result = result.clone()
+            elif not name.endswith("_") and not kwargs.get("inplace"):
+                return result  # there was nothing to do
+        self._follow(name, operands, result)
+        return result
+
+    def _check(
+        self, name: str, args: Any, kwargs: Any, operands: list[Tensor], bound: bool | None
+    ) -> list[Tensor]:
+        """Refuse what PopTorch would. Returns the host's tensors that must not be computed with."""
+        return []
+
+    def _follow(self, name: str, operands: list[Tensor], result: Any) -> None:
+        """Mark what an operation gives or changes."""
+        marks = [mark for mark in map(mark_of, operands) if mark]
+        losses = _upstream(operands)
+        if name in _LOSSES:
+            losses |= 1 << len(self.losses)
+            self.losses.append(result)
+        in_place = name == "__setitem__" or bool(operands) and result is operands[0]
+        flagless = any(mark.flagless for mark in marks) and not any(map(_flagged, operands))
+        flagless = flagless and name != "requires_grad_" or name in _FLAGLESS and not in_place
+        strays = [mark.stray for mark in marks if mark.stray]
+        if marks and self.route and self.route.outside:
+            strays.append(name)
+        mark = Mark(self._owner, losses, flagless, strays[0] if strays else "")
+        for tensor in operands[:1] if in_place else tensors_in(result):
+            self._put(tensor, mark)
+        base = operands[0]._base if in_place else None
+        if base is not None:
+            self._put(base, mark._replace(losses=losses | _upstream([base])))
 
     def end(self, outputs: Any) -> None:
         """List the outputs too, which may come from operations that no mode sees."""
@@ -120,65 +211,82 @@ class Pass(TorchFunctionMode):
 
 
 class Trace(Pass):
-    """The pass that stands for compilation. It follows each tensor that would be on the IPU."""
+    """The pass that stands for compilation, where PopTorch's rules apply."""
 
-    def __init__(self, on_device: Iterable[Tensor]) -> None:
-        super().__init__()
-        # By id: the tensor, which keeps the id its own, and a bit for each loss upstream of it.
-        self._known = {id(tensor): (tensor, 0) for tensor in on_device}
-        self._within = ""  # the operation that is running
+    compiling = True
+    route: Route
 
-    def __enter__(self) -> Pass:
-        # A mode never sees from_numpy, which gives a layer's results, nor indexing in torch 2.0.
-        self._patches = contextlib.ExitStack()
-        for owner, name in ((torch, "from_numpy"), (Tensor, "__getitem__")):
-            watched = self._watched(name, getattr(owner, name))
-            self._patches.enter_context(mock.patch.object(owner, name, watched))
-        return super().__enter__()
+    def __init__(self, owner: object, training: bool, route: Route) -> None:
+        super().__init__(owner, training)
+        self.route = route
+        self._memory: dict[int, Tensor] = {}  # a tensor of the IPU's for each address
+        self._bounding = False  # whether a tensor has just been read as an index
 
-    def __exit__(self, *error: Any) -> None:
-        self._patches.close()
-        super().__exit__(*error)
+    def _put(self, tensor: Tensor, mark: Mark) -> None:
+        super()._put(tensor, mark)
+        if tensor.layout == torch.strided and tensor.numel():
+            self._memory[tensor.untyped_storage().data_ptr()] = tensor
 
-    def _watched(self, name: str, function: Any) -> Any:
-        def watched(*args: Any) -> Any:
-            mine = _current.get() is self  # and not another thread's call
-            return self.apply(name, function, args, {}) if mine else function(*args)
+    def _check(
+        self, name: str, args: Any, kwargs: Any, operands: list[Tensor], bound: bool | None
+    ) -> list[Tensor]:
+        if name not in ("__index__", "slice"):
+            self._require_no_read()
+        read = operands[1:] if placement.reads_only_form(name) else operands
+        for tensor in read:
+            mark = mark_of(tensor) or self._recognised(tensor)
+            if tensor.is_meta or mark and mark.owner is not self._owner:
+                raise refusals.remnant_operand(name, tensor)
+        hosts = [tensor for tensor in read if not mark_of(tensor)]
+        if placement.is_move(name) and bound is False and mark_of(args[0]):
+            refusals.refuse_if_dynamic("cpu", args, kwargs)
+        if placement.is_move(name) and bound and not mark_of(args[0]) and args[0].requires_grad:
+            raise Error(
+                "forward() moves a tensor that requires a gradient from the host, which PopTorch "
+                "does not allow. Register it as a parameter of the model, or detach it."
+            )
+        if name == "tensor" and args and not isinstance(args[0], Tensor) and len(hosts) < len(read):
+            refusals.refuse_if_dynamic("item", args, kwargs)  # a list of the IPU's tensors
+        if bound or not any(map(mark_of, operands)):
+            return []
+        # A slice of fixed length may slide. Only torch 2.0 shows its bounds being read.
+        self._bounding = self._hidden and name == "__index__"
+        if not self._bounding:
+            refusals.refuse_if_dynamic(name, args, kwargs)
+        if name == "__setitem__" and mark_of(args[0]):  # its value is copied over
+            return [tensor for tensor in hosts if tensor is not args[2]]
+        return hosts
 
-        watched.__name__ = name
-        return watched
+    def _recognised(self, tensor: Tensor) -> Mark | None:
+        """The mark of a tensor that no operation gave, such as ``Variable(x)``."""
+        if tensor.layout != torch.strided or tensor.is_meta or not tensor.numel():
+            return None
+        twin = self._memory.get(tensor.untyped_storage().data_ptr())
+        mark = None if twin is None else mark_of(twin)
+        if mark:
+            self._put(tensor, mark)
+        return mark
 
-    def _upstream(self, tensors: Iterable[Tensor]) -> int:
-        masks = (self._known[id(t)][1] for t in tensors if id(t) in self._known)
-        return functools.reduce(operator.or_, masks, 0)
+    def _require_no_read(self) -> None:
+        if self._bounding:
+            refusals.refuse_if_dynamic("__index__", (), {})
 
-    def mark(self, loss: Tensor) -> None:
-        self._known[id(loss)] = (loss, self._upstream([loss]) | 1 << len(self.losses))
-        super().mark(loss)
-
-    def apply(self, name: str, function: Any, args: Any, kwargs: Any) -> Any:
-        operands = tensors_in((args, kwargs))
-        ours = _called_by_a_layer()
-        factory = not operands and name != "from_numpy"
-        on_device = ours or factory or any(id(t) in self._known for t in operands)
-        # PopTorch can slide a slice of fixed length, whose bounds torch 2.0 is seen to read.
-        bound = (self._within, name) == ("__getitem__", "__index__")
-        if on_device and not ours and not bound:
-            _refuse_if_dynamic(name, args, kwargs)
-        outer, self._within = self._within, name
-        try:
-            result = function(*args, **kwargs)
-        finally:
-            self._within = outer
-        if on_device:
-            mask = self._upstream(operands)
-            for tensor in operands[:1] if name == "__setitem__" else tensors_in(result):
-                self._known[id(tensor)] = (tensor, mask)
-        return result
+    def end(self, outputs: Any) -> None:
+        super().end(outputs)
+        self._require_no_read()
+        for tensor in tensors_in(outputs):
+            if tensor.is_meta:
+                raise refusals.remnant_operand("forward", tensor)
+            mark = mark_of(tensor)
+            if mark and mark.stray:
+                raise Error(
+                    f"No active Block: {mark.stray.strip('_')} runs after one Block has ended and "
+                    "before another begins. Put it inside one."
+                )
 
     def final_loss(self, outputs: Any) -> int:
         """The position of the one loss that training starts from."""
-        live = self._upstream(tensors_in(outputs))
+        live = _upstream(tensors_in(outputs))
         if not live:
             raise Error(
                 "Couldn't find a loss in graph! forward() must compute a loss and return it. Use "
@@ -186,7 +294,7 @@ class Trace(Pass):
             )
         last = live.bit_length() - 1
         loss = self.losses[last]
-        if live != self._upstream([loss]):
+        if live != _upstream([loss]):
             raise Error(
                 "Multiple independent losses found in graph. Combine them, and mark the result "
                 "with poptorch.identity_loss."
@@ -198,54 +306,5 @@ class Trace(Pass):
             )
         if not loss.requires_grad:
             raise Error("The loss does not depend on any parameter that requires a gradient.")
-        _refuse_custom_backward(loss)
+        refusals.refuse_custom_backward(loss)
         return last
-
-
-def _called_by_a_layer() -> bool:
-    """Whether the caller is a spiking layer, whose host work is a custom op on an IPU."""
-    frame: Any = sys._getframe(1)
-    while frame is not None:
-        module = frame.f_globals.get("__name__", "")
-        if module != __name__ and module.partition(".")[0] != "torch":
-            return module.startswith("ipu_impl.") and not module.startswith(_PLAIN_TORCH)
-        frame = frame.f_back
-    return False
-
-
-def _refuse_if_dynamic(name: str, args: Any, kwargs: Any) -> None:
-    to_host = name == "to" and any(
-        isinstance(a, str) and a == "cpu" for a in (*args[1:], *kwargs.values())
-    )
-    if name in _READS or to_host:
-        raise Error(
-            f"forward() reads a tensor's values on the host ({name.strip('_')}), which a static "
-            "graph cannot do. Return the tensor instead, or branch with torch.where."
-        )
-    if name in _SIZED:
-        position, size = _SIZED[name]
-        if (args[position] if len(args) > position else kwargs.get(size, 0)) <= 0:
-            raise Error(f"{name} needs a constant {size}; an IPU's shapes are fixed.")
-    masked = name == "__getitem__" and any(t.dtype == torch.bool for t in tensors_in(args[1:]))
-    searched = name == "where" and len(args) + len(kwargs) == 1
-    if name in _DYNAMIC or masked or searched:
-        what = "indexing by a mask" if masked else name
-        raise Error(f"The shape that {what} gives depends on values; an IPU's shapes are fixed.")
-
-
-def _refuse_custom_backward(loss: Tensor) -> None:
-    pending: list[Any] = [loss.grad_fn]
-    seen = set()
-    while pending:
-        node = pending.pop()
-        if node is None or node in seen:
-            continue
-        seen.add(node)
-        function = getattr(node, "_forward_cls", None)
-        if function is not None and not function.__module__.startswith("ipu_impl."):
-            raise Error(
-                f"{function.__module__}.{function.__qualname__} has a backward written in Python, "
-                "which PopTorch never runs: it differentiates the forward operations instead. "
-                "For a surrogate gradient, use ipu_impl's layers."
-            )
-        pending.extend(child for child, _ in node.next_functions)

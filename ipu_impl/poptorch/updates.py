@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from ipu_impl.poptorch import optim, rules
-from ipu_impl.poptorch.options import Error, log, require
+from ipu_impl.poptorch._logging import logger
+from ipu_impl.poptorch.poptorch_core import Error, require
 
 _KINDS = (
     (torch.optim.SGD, optim.SGD, rules.sgd),
@@ -22,6 +23,7 @@ _KINDS = (
 _NEUTRAL = {
     "lr": None,
     "loss_scaling": 1.0,
+    "velocity_scaling": 1.0,
     "weight_decay": 0.0,
     "momentum": 0.0,
     "dampening": 0.0,
@@ -40,8 +42,11 @@ class Update:
         require(kind, f"Unsupported optimizer type {name}: use SGD, Adam, AdamW, RMSprop or LAMB")
         assert kind is not None
         plain, ours, self._rule = kind
+        self._kept = ours._STATE
         if type(optimizer) not in (plain, ours):
-            log.warning("PopTorch never runs the code of %s: it acts as %s.", name, ours.__name__)
+            logger.warning(
+                "PopTorch never runs the code of %s: it acts as %s.", name, ours.__name__
+            )
         self._extra = {key: getattr(optimizer, key, value) for key, value in ours._EXTRA.items()}
         self.loss_scaling = float(self._extra["loss_scaling"])
         self.accumulator = self._extra["accum_type"]
@@ -91,6 +96,33 @@ class Update:
     def require_within(self, parameters: Mapping[str, Tensor]) -> None:
         if not self._groups.keys() <= {id(weight) for weight in parameters.values()}:
             raise Error("The optimizer holds a tensor that is not a parameter of this model.")
+
+    def fresh_state(self, weights: Mapping[str, Tensor]) -> dict[str, Any]:
+        """What the rule keeps for each weight that trains, before the first update."""
+        start = {"square": 1.0} if self._extra.get("use_tf_variant") else {}
+        return {
+            name: {
+                key: 0 if key == "step" else torch.full(weight.shape, start.get(key, 0.0))
+                for key in self._kept
+            }
+            for name, weight in weights.items()
+            if weight.requires_grad
+        }
+
+    def settings(self, hosts: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """The main numbers of each weight's update, under PopART's names."""
+        found = {"lossScaling_FLOAT": self.loss_scaling}
+        for name, host in hosts.items():
+            group = self._groups.get(id(host), self._defaults)
+            rate, decay = group["lr"], group["weight_decay"]
+            numbers = {"learningRate": rate, "weightDecay": decay}
+            if self._rule is rules.sgd:
+                numbers = {
+                    "scaledLearningRate0": rate / self.loss_scaling,
+                    "weightDecayScaleFactor0": 1 - rate * decay,
+                }
+            found.update({f"{key}___specific___{name}": value for key, value in numbers.items()})
+        return {name: torch.tensor(float(value)) for name, value in found.items()}
 
     def changes(
         self,

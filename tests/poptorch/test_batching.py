@@ -64,7 +64,7 @@ def test_options_that_poptorch_refuses():
         with pytest.raises(AssertionError):
             misuse()
     with pytest.raises(AttributeError, match="does not cover"):
-        options().setExecutionStrategy(None)
+        options().inputReplicaGrouping(2, None)
 
 
 @pytest.mark.parametrize(

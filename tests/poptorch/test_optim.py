@@ -115,6 +115,35 @@ def test_training_resumes_from_state_dicts():
         resumed.load_state_dict(torch.optim.Adam(net.parameters()).state_dict())
 
 
+def test_a_checkpoint_brings_its_settings_to_a_live_model():
+    model, optimizer = trained(lambda p: optim.SGD(p, 0.5, 0.9), 1)
+    saved, kept = trained(lambda p: optim.SGD(p, 0.1, 0.9), 1)
+    assert set(kept.state_dict()["ipu_state"]) == {"Accl___fc.weight", "Accl___fc.bias"}
+    model.load_state_dict(saved.state_dict())
+    optimizer.load_state_dict(kept.state_dict())
+    for each in (model, saved):
+        each(*batch())
+    assert_same_weights(model, saved)
+
+
+def test_state_in_the_first_format_still_loads():
+    net = Net()
+    optimizer = optim.SGD(net.parameters(), 1.0, 0.5)
+    state = {"fc.bias": {"velocity": torch.tensor([2.0, 4.0])}}
+    first = {"ipu_state": state, "ipu_param": {"stand_in_version": 1}}
+    optimizer.load_state_dict({**optimizer.state_dict(), **first})
+    poptorch.trainingModel(net, optimizer=optimizer)(*batch())
+    plain = trained(lambda p: optim.SGD(p, 1.0), 1)[0]
+    torch.testing.assert_close(plain.fc.bias - net.fc.bias, torch.tensor([1.0, 2.0]))
+
+
+def test_a_half_accumulator_keeps_a_running_mean_and_so_does_not_overflow():
+    net = Net(lambda net, x, y: poptorch.identity_loss(net.fc.bias * x[0, 0], "sum"))
+    optimizer = optim.SGD(net.parameters(), 2**-15, accum_type=torch.half)
+    poptorch.trainingModel(net, options(accumulation=4), optimizer)(torch.full((4, 1), 2.0**15))
+    torch.testing.assert_close(net.fc.bias, Net().fc.bias - 1)
+
+
 @pytest.mark.parametrize("stochastic", [False, True])
 def test_half_weights_take_small_steps_only_with_stochastic_rounding(stochastic):
     net = Net(lambda net, x, y: poptorch.identity_loss(net.many.float(), "sum"))
