@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 
 class CodeletError(Exception):
     """A codelet, or the graph around it, is at fault.
@@ -35,8 +37,21 @@ class CodeletError(Exception):
         self.location = location
 
 
+def host_line(added_at: str) -> str:
+    """The last line of a message about a vertex that a C++ program added."""
+    return f"\n  the vertex was added at {added_at}" if added_at else ""
+
+
 class CompileError(CodeletError):
-    """A codelet could not be compiled. The message holds the compiler's diagnostics."""
+    """A codelet could not be compiled. The message holds the compiler's diagnostics.
+
+    Attributes:
+        cure: flags with which it does compile, if any were found.
+        codelets: the file that they are for.
+    """
+
+    cure: tuple[str, ...] = ()
+    codelets: Any = None
 
 
 class GraphError(CodeletError, ValueError):
