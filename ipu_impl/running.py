@@ -14,6 +14,7 @@ from typing import Any, Iterator
 import numpy as np
 
 import ipu_emulator as ipu
+from ipu_emulator.checks import allowed
 from ipu_impl.call import Call
 from ipu_impl.layer import build
 from snnref.spec import Numerics, Unavailable, Unsupported, UsageError
@@ -31,20 +32,25 @@ class Options:
     single: str | Numerics | None = None
     checks: bool = False
     seed: int = 0
+    allow: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.place not in PLACES:
             raise unknown("place", self.place, PLACES)
+        try:
+            object.__setattr__(self, "allow", tuple(sorted(allowed(self.allow))))
+        except ipu.GraphError as error:
+            raise UsageError(str(error)) from None
         for dtype, storage in (("half", "fp16"), ("float", "fp32")):
             if self.numerics(dtype).storage != storage:
                 raise UsageError(f"{self.numerics(dtype).name} is not a profile of {storage}")
 
     @classmethod
-    def to_judge(cls, place: str, numerics: Numerics, x: np.ndarray) -> Options:
+    def to_judge(cls, place: str, numerics: Numerics, x: np.ndarray, allow: Any = ()) -> Options:
         """Checks on. Each case has its own random bits, and the same ones when it is replayed."""
         seed = zlib.crc32(x.tobytes()) if numerics.rounding == "stochastic" else 0
         half, single = (numerics, None) if numerics.storage == "fp16" else (None, numerics)
-        return cls(place, half, single, checks=True, seed=seed)
+        return cls(place, half, single, checks=True, seed=seed, allow=allow)
 
     def numerics(self, dtype: str) -> Numerics:
         chosen, plain = (self.half, "fp16") if dtype == "half" else (self.single, "fp32")
@@ -78,6 +84,7 @@ def options(**changes: Any) -> Iterator[None]:
         single: the profile of float32 layers. The default flushes subnormals.
         checks: whether the emulator checks every load and store. The default is ``False``.
         seed: the seed of stochastic rounding.
+        allow: the names of single checks of the emulator's to turn off.
     """
     token = _current.set(dataclasses.replace(current(), **changes))
     try:
@@ -134,7 +141,7 @@ def start(
     """
     settings: dict[str, Any] = {"floating_point": floating_point(numerics), "seed": options.seed}
     if options.place == "emulator":
-        return ipu.Engine(graph, program, checks=options.checks, **settings)
+        return ipu.Engine(graph, program, checks=options.checks, allow=options.allow, **settings)
     with _sdk() as sdk:
         return sdk.Engine(graph, program, options.place, shared=shared, **settings)
 

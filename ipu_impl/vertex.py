@@ -7,13 +7,14 @@ import functools
 import inspect
 import os
 from pathlib import Path
-from typing import Any, Callable, Iterable, Mapping
+from typing import Any, Iterable, Mapping
 
 import numpy as np
 
 from ipu_emulator import TileMemoryError
 from ipu_impl import running
-from ipu_impl.wiring import Launch, Wiring, is_trace
+from ipu_impl.sparse.vertex import is_sparse, sparse_kernel
+from ipu_impl.wiring import STORAGE, Launch, Wiring, is_trace
 from snnref.spec import Neuron, Numerics, Unsupported, UsageError, backend
 from snnref.spec import vocabulary as names
 
@@ -21,7 +22,6 @@ Arrays = Mapping[str, np.ndarray]
 
 #: Each trace, and the name of its value before the first step.
 _START = {"spikes": "spikes0", "v": "v0", "i": "i0"}
-_STORAGE = {"float": "fp32", "half": "fp16"}
 
 
 def vertex_backend(
@@ -33,9 +33,13 @@ def vertex_backend(
     stepwise: bool = False,
     neuron: str | Neuron | None = None,
     flags: Iterable[str] = (),
+    allow: Iterable[str] = (),
     place: str = "emulator",
-) -> Callable[..., dict[str, np.ndarray]]:
+) -> Any:
     """Turn a Poplar vertex into a backend, which runs it unmodified with every check on.
+
+    A vertex with a role for a list, a count or weights is sparse, and is judged by
+    ``snnref.check_sparse_kernel``. docs/codelets.md has those roles.
 
     Args:
         path: the C++ file.
@@ -48,11 +52,16 @@ def vertex_backend(
             then carries its state from call to call, and ``"v0"`` is the step before.
         neuron: the neuron to check when the caller names none.
         flags: compiler flags.
+        allow: the names of the emulator's checks to turn off.
         place: ``"emulator"``, ``"ipumodel"`` or ``"ipu"``.
     """
     source = Path(os.path.abspath(path))
     words = tuple(flags.split() if isinstance(flags, str) else flags)
-    running.Options(place)
+    chosen = running.Options(place, allow=allow)  # type: ignore[arg-type]
+    if is_sparse(fields):
+        if backward is not None:
+            raise UsageError("a sparse vertex is judged alone: give the backward one its own map")
+        return sparse_kernel(source, vertex, fields, words, chosen, neuron)
     classes = [(vertex, dict(fields)), *([(backward[0], dict(backward[1]))] if backward else [])]
 
     @functools.lru_cache(maxsize=None)
@@ -72,10 +81,10 @@ def vertex_backend(
         half = numerics.storage == "fp16"
         stages = wire("half" if half else "float")
         stored = _input_type(stages[0])
-        if _STORAGE[stored] != numerics.storage:
+        if STORAGE[stored] != numerics.storage:
             raise Unsupported(f"{stages[0].name} takes {stored}, not {numerics.storage}")
         given = {name: np.asarray(value) for name, value in inputs.items() if value is not None}
-        options = running.Options.to_judge(place, numerics, given["x"])
+        options = running.Options.to_judge(place, numerics, given["x"], chosen.allow)
         seeded = any(name in given for name in names.COTANGENTS)
         arrays = {name: _filled(name, neuron, given, name in scalars) for name in names.INPUTS}
         results: dict[str, np.ndarray] = {}
@@ -100,14 +109,14 @@ def vertex_backend(
         where=lambda: f"{source.name} on {running.where(place)}",
         neuron=neuron,
         profiles=running.own_profiles(place),
-        numerics=("fp32", "fp16") if "{type}" in vertex else (_STORAGE[_input_type(wirings[0])],),
+        numerics=("fp32", "fp16") if "{type}" in vertex else (STORAGE[_input_type(wirings[0])],),
         scalars=scalars,
     )(run)
 
 
 def _input_type(wiring: Wiring) -> str:
     field = next(field for field, role in wiring.reads.items() if role == "x")
-    if wiring.fields[field].type not in _STORAGE:
+    if wiring.fields[field].type not in STORAGE:
         raise UsageError(f"{wiring.name}.{field} holds x, so it must be float or half")
     return wiring.fields[field].type
 

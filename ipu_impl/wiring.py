@@ -18,10 +18,23 @@ from snnref.spec import vocabulary as names
 #: What a field can hold besides the vocabulary's arrays: sizes of the vertex's own block.
 SIZES = ("steps", "batch", "neurons", "lanes")
 ROLES = (*names.INPUTS, *names.OUTPUTS, *SIZES, "slope")
+STORAGE = {"float": "fp32", "half": "fp16"}
 
 
 def is_trace(role: str) -> bool:
     return role in ("x", "grad_x", *names.TRACES, *names.COTANGENTS)
+
+
+def fields_of(path: Path, name: str, roles: Mapping[str, Any], flags: Iterable[str]) -> Any:
+    """The fields of a compiled class, if ``roles`` names no others and leaves out no edge."""
+    fields = ipu.describe_vertex(path, name, flags=flags).fields
+    for field in roles:
+        if field not in fields:
+            raise names.unknown(f"field of {name}", field, fields)
+    missing = [f for f, about in fields.items() if f not in roles and about.direction != "state"]
+    if missing:
+        raise UsageError(f"the map of {name}'s fields leaves out {', '.join(missing)}")
+    return fields
 
 
 class Wiring:
@@ -31,21 +44,12 @@ class Wiring:
         self, path: Path, name: str, roles: Mapping[str, Any], flags: Iterable[str]
     ) -> None:
         self.path, self.name, self.flags = path, name, tuple(flags)
-        self.fields = ipu.describe_vertex(path, name, flags=self.flags).fields
+        self.fields = fields_of(path, name, roles, self.flags)
         for field, role in roles.items():
-            if field not in self.fields:
-                raise names.unknown(f"field of {name}", field, self.fields)
             if not isinstance(role, numbers.Real) and role not in ROLES:
                 raise names.unknown(f"role for {name}.{field}", role, ROLES)
             if role not in names.OUTPUTS and self.fields[field].direction == "output":
                 raise UsageError(f"{name}.{field} is an Output, so it cannot receive {role!r}")
-        missing = [
-            field
-            for field, about in self.fields.items()
-            if field not in roles and about.direction != "state"
-        ]
-        if missing:
-            raise UsageError(f"the map of {name}'s fields leaves out {', '.join(missing)}")
         self.roles = dict(roles)
         arrays = {f: r for f, r in roles.items() if r in (*names.INPUTS, *names.OUTPUTS)}
         #: The fields that are filled before a run, and those that are collected after it.

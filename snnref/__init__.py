@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from snnref.judge import Judgement, judge_trace
     from snnref.judge.network import judge_step
     from snnref.oracle import simulate
-    from snnref.sparse import Sparsity, check_sparse, sparse_trainer
+    from snnref.sparse import Sparsity, check_sparse, check_sparse_kernel, sparse_trainer
     from snnref.spec import Neuron, Numerics, Unavailable, Unsupported, UsageError, backend, preset
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "backend",
     "check",
     "check_sparse",
+    "check_sparse_kernel",
     "from_torch",
     "judge_step",
     "judge_trace",
@@ -48,6 +49,7 @@ _HOMES = {
     "Sparsity": "snnref.sparse",
     "check": "snnref.conformance.run",
     "check_sparse": "snnref.sparse",
+    "check_sparse_kernel": "snnref.sparse",
     "from_torch": "snnref.adapters.pytorch",
     "judge_step": "snnref.judge.network",
     "judge_trace": "snnref.judge",

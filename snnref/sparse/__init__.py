@@ -2,6 +2,7 @@
 
 from snnref.sparse.check import SparseCheckFailed, check_sparse
 from snnref.sparse.judge import judge_sparse
+from snnref.sparse.kernel_check import check_sparse_kernel
 from snnref.sparse.oracle import simulate_sparse
 from snnref.sparse.registry import sparse_trainer
 from snnref.sparse.step import judge_sparse_step
@@ -14,6 +15,7 @@ __all__ = [
     "SpikeLists",
     "SpikeOverflow",
     "check_sparse",
+    "check_sparse_kernel",
     "judge_sparse",
     "judge_sparse_step",
     "simulate_sparse",

@@ -23,15 +23,15 @@ def _first(output: str, wrong: np.ndarray, words: str, *arrays: np.ndarray) -> I
 
 
 def judge_lists(
-    lists: SpikeLists, fired: np.ndarray, v: np.ndarray, level: float, survivors: str
+    lists: SpikeLists, fired: np.ndarray, v: np.ndarray, level: float | np.ndarray, survivors: str
 ) -> Iterator[Violation]:
     """What is wrong with well-formed lists. ``level`` is the second threshold."""
     sent = lists.spikes()
     extra, near = lists.listed() & ~sent, ~fired & (v.astype(np.float64) > level)
     yield from _first("indices", sent & ~fired, "a spike is listed that was not fired")
     yield from _first("indices", extra & fired, "a spike is listed as gradient-only")
-    below = f"a gradient-only entry has v = {{:.9g}}, not above the second threshold {level:.9g}"
-    yield from _first("indices", extra & ~near, below, v)
+    below = "a gradient-only entry has v = {:.9g}, not above the second threshold {:.9g}"
+    yield from _first("indices", extra & ~near, below, v, np.broadcast_to(level, v.shape))
 
     room = np.full(fired.shape[:2], lists.capacity)
     groups = (("spikes", sent, fired), ("gradient-only neurons", extra, near))
