@@ -69,10 +69,17 @@ def _listed(results: Any) -> list[Tensor]:
     return list(results) if isinstance(results, (list, tuple)) else [results]
 
 
+def _require_inference(name: str) -> None:
+    watching = current.get()
+    if watching is not None and watching.training:
+        raise Error(f"poptorch.{name} has no gradient, so it works only in an inferenceModel.")
+
+
 def for_loop(count: int, body: Callable[..., Any], inputs: list[Tensor]) -> list[Tensor]:
     """Apply ``body`` to its own results ``count`` times; as in PopTorch, once outside a model."""
     if not isinstance(inputs, list) or not all(isinstance(t, Tensor) for t in inputs):
         raise ValueError("the inputs of for_loop are a list of tensors")
+    _require_inference("for_loop")
     values = [tensor.clone() for tensor in inputs]
     for _ in range(count if isRunningOnIpu() else 1):
         shapes, values = [value.shape for value in values], _listed(body(*values))
@@ -91,22 +98,26 @@ def cond(
     """The results of one body or the other. Inside a model both are run."""
     if not isRunningOnIpu():
         return _listed(then_body(*then_inps) if condition else else_body(*else_inps))
+    _require_inference("cond")
     first, second = _listed(then_body(*then_inps)), _listed(else_body(*else_inps))
     if [value.shape for value in first] != [value.shape for value in second]:
         raise Error("The two bodies of a cond must return tensors of the same shapes.")
     return [torch.where(condition.bool().reshape(()), a, b) for a, b in zip(first, second)]
 
 
-def _window(start: Tensor, size: int, step: int) -> Tensor:
-    return start.reshape(-1)[:1].long() + torch.arange(0, size, step, device=start.device)
+def _window(start: Tensor, size: int, step: int, length: int) -> Tensor:
+    """The positions from ``start`` on. Compilation takes any start, as it reads no values."""
+    positions = nop(start).reshape(-1)[:1].long() + torch.arange(0, size, step, device=start.device)
+    watching = current.get()
+    return positions % length if watching is not None and watching.compiling else positions
 
 
 def dynamic_slice(tensor: Tensor, dim: int, start: Tensor, size: int, step: int) -> Tensor:
-    return tensor.index_select(dim, _window(nop(start), size, step))
+    return tensor.index_select(dim, _window(start, size, step, tensor.shape[dim]))
 
 
 def dynamic_update(input: Tensor, src: Tensor, dim: int, start: Tensor, size: int) -> Tensor:
-    return input.index_copy(dim, _window(nop(start), size, 1), src)
+    return input.index_copy(dim, _window(start, size, 1, input.shape[dim]), src)
 
 
 def custom_op(

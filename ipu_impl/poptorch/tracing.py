@@ -92,7 +92,7 @@ class Pass(TorchFunctionMode):
 
     def __init__(self, owner: object, training: bool) -> None:
         super().__init__()
-        self._owner, self._training, self._hidden = owner, training, _indexing_is_hidden()
+        self._owner, self.training, self._hidden = owner, training, _indexing_is_hidden()
         self.losses: list[Tensor] = []
         self.path: list[tuple[Any, ...]] = []
         self.shapes: list[torch.Size | None] = []
@@ -106,7 +106,7 @@ class Pass(TorchFunctionMode):
             stack.callback(Distribution.set_default_validate_args, Distribution._validate_args)
             Distribution.set_default_validate_args(False)  # validation reads values
             stack.enter_context(tracer.standing_in())
-            stack.enter_context(torch.set_grad_enabled(self._training))
+            stack.enter_context(torch.set_grad_enabled(self.training))
             if self._hidden:
                 stack.enter_context(_Indexing())
             stack.enter_context(self)
@@ -150,7 +150,7 @@ class Pass(TorchFunctionMode):
             return function(*args, **kwargs)
         if bound:
             args, kwargs = placement.on_the_cpu(name, args, kwargs)
-        if name == "batch_norm" and not self._training:  # only training keeps the statistics
+        if name == "batch_norm" and not self.training:  # only training keeps the statistics
             args = map_tensors(torch.clone, args)
         function = Tensor.cpu if name == "ipu" else function
         with placement.Probe(hosts) if hosts else contextlib.nullcontext() as probe:

@@ -93,6 +93,8 @@ def test_poptorchs_own_operations(capsys):
     assert found[0] == [[8, -16, 24], [1, 2, 3], [1, -2], [0, 0, 3]]
     assert found[1] == [[8, -16, 24], [-1, 2, -3], [-2, 3], [1, 0, 0]]
     assert capsys.readouterr().out == "window: [ 1. -2.]\nwindow: [-2.  3.]\n"
+    with pytest.raises(poptorch.Error, match="for_loop has no gradient"):
+        poptorch.trainingModel(Net(forward))(x, torch.tensor([0]))
 
 
 def test_a_custom_op_never_gives_zeros_inside_a_model():
