@@ -107,8 +107,10 @@ def cond(
 
 def _window(start: Tensor, size: int, step: int, length: int) -> Tensor:
     """The positions from ``start`` on. Compilation takes any start, as it reads no values."""
-    positions = nop(start).reshape(-1)[:1].long() + torch.arange(0, size, step, device=start.device)
     watching = current.get()
+    if watching is not None and has_torch_function((nop(start),)):
+        return handle_torch_function(_window, (start,), start, size, step, length)
+    positions = start.reshape(-1)[:1].long() + torch.arange(0, size, step)
     return positions % length if watching is not None and watching.compiling else positions
 
 
