@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from snnref.judge.network import judge_step
     from snnref.models import preset
     from snnref.oracle import simulate
-    from snnref.sparse import Sparsity, check_sparse, sparse_trainer
+    from snnref.sparse import Sparsity, check_sparse, check_sparse_kernel, sparse_trainer
     from snnref.spec import Neuron, Numerics, Unavailable, Unsupported, UsageError, backend
     from snnref.tracing.model import Model
     from snnref.tracing.trace import model
@@ -36,6 +36,7 @@ __all__ = [
     "backend",
     "check",
     "check_sparse",
+    "check_sparse_kernel",
     "from_torch",
     "judge_step",
     "judge_trace",
@@ -55,6 +56,7 @@ _HOMES = {
     "Sparsity": "snnref.sparse",
     "check": "snnref.conformance.run",
     "check_sparse": "snnref.sparse",
+    "check_sparse_kernel": "snnref.sparse",
     "from_torch": "snnref.adapters.pytorch",
     "judge_step": "snnref.judge.network",
     "judge_trace": "snnref.judge",

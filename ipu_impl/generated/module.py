@@ -61,7 +61,7 @@ class Neurons(torch.nn.Module):
         return self.model.name
 
     def forward(self, /, x: torch.Tensor, **inputs: torch.Tensor | None) -> dict[str, torch.Tensor]:
-        """Each trace, [T, B, N]. ``inputs`` are other drives, and starting states such as ``v0``."""
+        """Each trace, [T, B, N]. ``inputs`` are other drives, and starts such as ``v0``."""
         names = self.model.signature
         for name in inputs:
             if name not in (*names.drives, *names.starts):

@@ -86,7 +86,7 @@ def every_pair(space: Factors) -> list[Row]:
                 continue
             options = [
                 k
-                for k in np.flatnonzero(owner == factor)
+                for k in np.flatnonzero(owner == factor).tolist()
                 if is_allowed(dict(levels[j] for j in (*chosen, k)))
                 and not (hides[k] and is_size[chosen[:2]].all())
             ]

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    neuron = registry.load(options.neuron) if ":" in options.neuron else options.neuron
+    neuron = registry.neuron(options.neuron)
     try:
         source = Source(model_of(preset(neuron, **parse_settings(options.set))))
     except Unsupported as error:

@@ -17,6 +17,7 @@ def plan(
     settings: Mapping[str, Any],
     scalars: Iterable[str] = (),
     timeout: float | None = None,
+    /,
     **accepts: Any,
 ) -> list[tuple[Subject, Setup]]:
     """Everything is loaded and validated here, so that a mistake shows before any case runs."""

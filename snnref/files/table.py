@@ -31,12 +31,12 @@ def write_table(
     shape = arrays["x"].shape
     matrices = {k: a.astype(np.float64) for k, a in arrays.items() if names.axes(k) == "NN"}
     columns: dict[str, np.ndarray] = {
-        axis: index.transpose(order).ravel() for axis, index in zip(AXES, np.indices(shape))
+        axis: index.transpose(*order).ravel() for axis, index in zip(AXES, np.indices(shape))
     }
     for name, array in arrays.items():
         if name not in matrices:
             columns[name] = (
-                np.broadcast_to(array.astype(np.float64), shape).transpose(order).ravel()
+                np.broadcast_to(array.astype(np.float64), shape).transpose(*order).ravel()
             )
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")

@@ -219,7 +219,7 @@ class Rounded:
         if self.eps != self.eps_sum:
             r += self.eps * (abs(c) + r) + self.eta * (peak > 0)
         reach = np.maximum(abs(c) + r, (peak + r) * (self.largest / self.largest_sum))
-        risk = None if vector.risk is None else vector.risk.any(-1, keepdims=True)
+        risk = None if vector.risk is None else np.asarray(vector.risk.any(-1, keepdims=True))
         return [self._at_risk(Ball(c, r, depth, risk), np.maximum(reach, largest_product))]
 
     def quantum(self, terms: Terms) -> Array | None:

@@ -27,8 +27,9 @@ def master_arithmetic(numerics: Numerics) -> Rounded:
 
 def moved(ball: Ball, move: Callable[[Array], Array]) -> Ball:
     """Rearranged or masked. A dot product stays one: later terms may share its accumulator."""
-    parts = (ball.c, ball.r, ball.depth)
-    return Ball(*(None if a is None else move(np.broadcast_to(a, ball.c.shape)) for a in parts))
+    parts: list[Any] = [ball.c, ball.r, ball.depth]
+    parts = [None if a is None else move(np.broadcast_to(a, ball.c.shape)) for a in parts]
+    return Ball(*parts)
 
 
 def _present(ball: Ball) -> Array:

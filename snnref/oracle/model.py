@@ -60,7 +60,9 @@ class Cells:
         shape = self.zero.shape
         return {k: v if np.shape(v) == shape else v + self.zero for k, v in found.items()}
 
-    def step_adjoint(self, last: Values, drives: Mapping[str, Any], later: Values, d: Values) -> Values:
+    def step_adjoint(
+        self, last: Values, drives: Mapping[str, Any], later: Values, d: Values
+    ) -> Values:
         """The gradient at each leaf, given the next step's and this step's cotangents."""
         totals = {
             total_at(name): self.zero + later.get(name, 0) + d.get(f"d_{name}", 0)

@@ -4,6 +4,7 @@ import importlib
 import sys
 
 from snnref.conformance.sparse import SparseCheckFailed, check_sparse
+from snnref.conformance.sparse_kernel import check_sparse_kernel
 from snnref.judge.network import judge_sparse, judge_sparse_step
 from snnref.oracle.sparse import simulate_sparse
 from snnref.spec.sparse import Sparsity
@@ -16,6 +17,7 @@ __all__ = [
     "SpikeLists",
     "SpikeOverflow",
     "check_sparse",
+    "check_sparse_kernel",
     "judge_sparse",
     "judge_sparse_step",
     "simulate_sparse",

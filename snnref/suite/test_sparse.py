@@ -31,7 +31,9 @@ class _OnlyWhereTheyApply:
             target = item.callspec.params["target"]
             on_host = target.subject.name == "numba" and item.originalname == "test_sparse_ipus"
             return (
-                target.subject.name in known and getattr(target.setup.neuron, "count", "") == "one" and not on_host
+                target.subject.name in known
+                and getattr(target.setup.neuron, "count", "") == "one"
+                and not on_host
             )
 
         ours = {item for item in items if getattr(item, "obj", None) in _TESTS}

@@ -68,7 +68,9 @@ def to_json(model: Model) -> dict[str, Any]:
 
 def from_json(record: Mapping[str, Any]) -> Model:
     try:
-        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in record["signature"].items()}
+        fields: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in record["signature"].items()
+        }
         fields["defaults"] = {k: float(v) for k, v in fields["defaults"].items()}
         names = Signature(**fields)
         own = {k: v for k, v in names.ranges.items() if k in names.inputs}

@@ -24,7 +24,7 @@ _REPLACED = {
 }
 _STOPS = ("abort", "exit", "_Exit", "__assert_rtn", "__cxa_pure_virtual")
 _HEAP = re.compile(r"_Zn[wa]|_Zd[la]|(?:m|c|re|aligned_)alloc$|free$")
-_ASSEMBLY = re.compile(r' asm (?:\w+ )*"[^"]')
+_ASSEMBLY = re.compile(r' asm (?:\w+ )*"(?!(?:\s|\\0[9A]|nop)*")')  # nop is the host's too
 
 
 def _source_name(mangled: str) -> str:
@@ -60,6 +60,7 @@ def link(module: Module) -> None:
             problem = (
                 "a codelet cannot allocate memory: a tile has no heap"
                 if _HEAP.match(name)
-                else f"{_source_name(name)} is not defined in the codelet or available on a tile"
+                else f"{_source_name(name)} is not defined in the codelet or available on a tile. "
+                "If another source file defines it, pass the flag -include OTHER.cpp"
             )
             raise _refuse(module, re.compile(f"@{re.escape(name)}\\b"), problem)

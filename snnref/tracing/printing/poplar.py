@@ -14,7 +14,11 @@ from snnref.tracing.printing.identifiers import Scope, identifier
 from snnref.tracing.printing.schedule import Schedule, Stage, role_and_name, steady_parts
 
 #: The names that the printed code uses for itself.
-_OWN = ["T", "half", "std", "poplar", "Read", "Written", "Updated", "Share", "share", "stored", "maximum", "sigmoid", "side", "compute", "numWorkers", "lanes", "steps", "clock", "worker", "lane", "t", "at", "row"]
+_OWN = (
+    *("T", "half", "std", "poplar", "Read", "Written", "Updated", "Share", "share", "stored"),
+    *("maximum", "sigmoid", "side", "compute", "numWorkers"),
+    *("lanes", "steps", "clock", "worker", "lane", "t", "at", "row"),
+)
 
 _PREAMBLE = """\
 template <typename T> using Read = poplar::Input<poplar::Vector<T>>;
