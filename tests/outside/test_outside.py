@@ -1,0 +1,31 @@
+"""A spread of the outside kernels; `python -m bench.outside` judges them all."""
+
+import pytest
+
+from tests.outside.entry import DTYPES
+from tests.outside.faults import FAULTS
+from tests.outside.legal import LEGAL
+from tests.outside.witness import shows
+
+
+def spread(entries, every):
+    chosen = enumerate(list(entries.values())[::every])
+    return [(entry.name, entry.formats[n % len(entry.formats)]) for n, entry in chosen]
+
+
+@pytest.mark.parametrize("storage", DTYPES)
+def test_every_fault_changes_a_result(storage):
+    live = [entry for entry in FAULTS.values() if storage in entry.formats]
+    assert [entry.name for entry in live if not shows(entry, storage)] == []
+
+
+@pytest.mark.parametrize("name, storage", spread(FAULTS, 9))
+def test_a_fault_fails(name, storage, tmp_path):
+    verdict, report = FAULTS[name].judge(storage, tmp_path)
+    assert verdict == "fail" and "raised" not in report, report
+
+
+@pytest.mark.parametrize("name, storage", spread(LEGAL, 10))
+def test_a_legal_kernel_passes(name, storage, tmp_path):
+    verdict, report = LEGAL[name].judge(storage, tmp_path)
+    assert verdict == "pass", report
