@@ -8,12 +8,12 @@ import shlex
 import sys
 from typing import Sequence
 
+from ipu_emulator.compiler.survey import survey
 from ipu_emulator.errors import CodeletError
 from ipu_emulator.host import settings
 from ipu_emulator.host.driver import cxx
 from ipu_emulator.host.popc import popc
 from ipu_emulator.host.prefix import prefix
-from ipu_emulator.survey import survey
 
 #: These take another tool's command line, which is not ours to parse.
 _STAND_INS = {"c++": cxx, "popc": popc}

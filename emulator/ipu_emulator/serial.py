@@ -59,13 +59,12 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 
 import numpy as np
 
-from ipu_emulator.binding import as_regions, require_edge, require_fields, state_values
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.compiler.cache import compile_vertices, store_source
 from ipu_emulator.compiler.reflect import Field, VertexType
 from ipu_emulator.errors import GraphError
-from ipu_emulator.graph import Graph, Stream, Vertices
-from ipu_emulator.program import (
+from ipu_emulator.graph.model import Graph, Stream, Vertices
+from ipu_emulator.graph.program import (
     Copy,
     Execute,
     Program,
@@ -75,9 +74,10 @@ from ipu_emulator.program import (
     Switch,
     as_programs,
 )
-from ipu_emulator.runs import Array, integers, offsets
-from ipu_emulator.target import DTYPES, Target
-from ipu_emulator.tensor import Regions, Tensor, Variable, concat, gather
+from ipu_emulator.graph.runs import Array, integers, offsets
+from ipu_emulator.graph.target import DTYPES, Target
+from ipu_emulator.graph.tensor import Regions, Tensor, Variable, concat, gather
+from ipu_emulator.planning.binding import as_regions, require_edge, require_fields, state_values
 
 VERSION = 1
 

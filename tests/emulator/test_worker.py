@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ipu_emulator as ipu
-from ipu_emulator import worker
+from ipu_emulator.execution import worker
 from tests.emulator.support import small_graph, variable
 
 

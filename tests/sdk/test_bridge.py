@@ -8,7 +8,7 @@ import pytest
 
 import ipu_emulator as ipu
 from ipu_emulator import sdk
-from ipu_emulator.target import DTYPES
+from ipu_emulator.graph.target import DTYPES
 
 VERTICES = Path(__file__).with_name("vertices.cpp")
 CLASSES = ["Everything<float>", "Everything<half>", "Narrow"]

@@ -14,7 +14,7 @@ from ipu_emulator.compiler.ir import Module, is_external
 from ipu_emulator.compiler.reflect import VertexType, reflect
 from ipu_emulator.compiler.rounding import round_halves
 from ipu_emulator.errors import CompileError
-from ipu_emulator.graph import Codelets
+from ipu_emulator.graph.model import Codelets
 
 _CLASS = re.compile(r"[A-Za-z_]\w*(?:::\w+)*(?:<(?:[\w:<>, +-]|\([\w:]+\))*>)?", re.ASCII)
 _IGNORED = re.compile(

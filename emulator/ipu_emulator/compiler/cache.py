@@ -27,7 +27,7 @@ from ipu_emulator.compiler.build import (
 )
 from ipu_emulator.compiler.reflect import Field, VertexType
 from ipu_emulator.errors import CompileError
-from ipu_emulator.graph import Codelets
+from ipu_emulator.graph.model import Codelets
 
 MAX_SOURCE_BYTES = 2**26
 

@@ -9,7 +9,7 @@ from typing import Callable, Iterator
 
 from ipu_emulator.compiler.build import UnknownVertex
 from ipu_emulator.errors import CompileError
-from ipu_emulator.graph import Codelets
+from ipu_emulator.graph.model import Codelets
 
 IPU, NO_IPU, WRITABLE = "-D__IPU__", "-U__IPU__", "-DIPU_EMULATOR_WRITABLE_INPUTS"
 _MEANINGS = {

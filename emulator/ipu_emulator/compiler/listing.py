@@ -12,7 +12,7 @@ from ipu_emulator.compiler.cache import read_source
 from ipu_emulator.compiler.ir import Module
 from ipu_emulator.compiler.reflect import Records
 from ipu_emulator.errors import CompileError
-from ipu_emulator.graph import Codelets
+from ipu_emulator.graph.model import Codelets
 
 _CLASS = re.compile(r"(?m)^(!\d+) = distinct !DICompositeType\(tag: DW_TAG_(?:class|structure)_")
 _ROOTS = {"_ZTSN6poplar6VertexE", "_ZTSN6poplar11MultiVertexE", "_ZTSN6poplar16SupervisorVertexE"}

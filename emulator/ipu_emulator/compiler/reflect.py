@@ -10,7 +10,7 @@ import numpy as np
 
 from ipu_emulator.compiler.ir import Module
 from ipu_emulator.errors import CompileError
-from ipu_emulator.target import DTYPES
+from ipu_emulator.graph.target import DTYPES
 
 DIRECTIONS = ("state", "input", "output", "inout")
 _LAYOUTS = (

@@ -7,12 +7,12 @@ from typing import Any, Callable
 
 import numpy as np
 
-from ipu_emulator.engine import Engine
-from ipu_emulator.graph import ComputeSet, Graph
-from ipu_emulator.profiling import Profile, is_counted, measure
-from ipu_emulator.program import Leaf, Program, Sequence, leaves
-from ipu_emulator.runs import Array, integers
-from ipu_emulator.target import FloatingPoint
+from ipu_emulator.execution.engine import Engine
+from ipu_emulator.graph.model import ComputeSet, Graph
+from ipu_emulator.graph.program import Leaf, Program, Sequence, leaves
+from ipu_emulator.graph.runs import Array, integers
+from ipu_emulator.graph.target import FloatingPoint
+from ipu_emulator.profiling.steps import Profile, is_counted, measure
 
 
 class HostEngine(Engine):

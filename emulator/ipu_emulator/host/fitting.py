@@ -7,15 +7,15 @@ from typing import Callable, Sequence
 
 import numpy as np
 
-from ipu_emulator.binding import blame
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.compiler.cache import Compiled, compile_vertices
 from ipu_emulator.compiler.cures import IPU, NO_IPU, WRITABLE
 from ipu_emulator.compiler.reflect import Field
 from ipu_emulator.errors import CompileError
-from ipu_emulator.graph import Graph, Vertices, convert
+from ipu_emulator.graph.model import Graph, Vertices, convert
+from ipu_emulator.graph.tensor import Regions
 from ipu_emulator.host.popc import sources_of
-from ipu_emulator.tensor import Regions
+from ipu_emulator.planning.binding import blame
 
 
 def compile_classes(

@@ -13,8 +13,8 @@ from ipu_emulator.compiler.build import Mode, user_flags
 from ipu_emulator.compiler.cures import IPU, WRITABLE
 from ipu_emulator.compiler.listing import list_vertices
 from ipu_emulator.errors import CompileError
-from ipu_emulator.graph import Codelets
-from ipu_emulator.profiling import replace_file
+from ipu_emulator.files import replace_file
+from ipu_emulator.graph.model import Codelets
 
 _FORMAT = "ipu-codelets 1"
 _TAKES_A_VALUE = ("-I", "-D", "-U", "-X", "-include", "-isystem", "--target")

@@ -6,8 +6,8 @@ import textwrap
 
 import numpy as np
 
-from ipu_emulator.profiling import Profile
-from ipu_emulator.runs import Array
+from ipu_emulator.graph.runs import Array
+from ipu_emulator.profiling.steps import Profile
 
 
 def _nested(words: Array) -> str:

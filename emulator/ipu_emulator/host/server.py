@@ -18,15 +18,15 @@ import numpy as np
 from ipu_emulator import checks
 from ipu_emulator.compiler.build import Mode, UnknownVertex
 from ipu_emulator.errors import CodeletError, CompileError, GraphError
-from ipu_emulator.graph import Graph, Stream, named
+from ipu_emulator.files import replace_file
+from ipu_emulator.graph.model import Graph, Stream, named
+from ipu_emulator.graph.runs import Array
+from ipu_emulator.graph.target import FloatingPoint
 from ipu_emulator.host import fitting, services, settings
 from ipu_emulator.host.channel import Channel, quote
 from ipu_emulator.host.engine import HostEngine
 from ipu_emulator.host.printing import format_summary
-from ipu_emulator.profiling import replace_file
-from ipu_emulator.runs import Array
 from ipu_emulator.serial import deserialize, serialize
-from ipu_emulator.target import FloatingPoint
 
 _ASKED = {"IPU": "an IPU", "IPU_MODEL": "IPUModel", "CPU": "Poplar's CPU device"}
 

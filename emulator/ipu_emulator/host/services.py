@@ -21,10 +21,10 @@ from typing import Any, Callable, Mapping
 import numpy as np
 
 from ipu_emulator.errors import CodeletError, GraphError
-from ipu_emulator.graph import Graph, Stream
+from ipu_emulator.graph.model import Graph, Stream
+from ipu_emulator.graph.runs import Array
 from ipu_emulator.host.engine import HostEngine
 from ipu_emulator.host.printing import format_tensor
-from ipu_emulator.runs import Array
 
 _HANDLE = re.compile(r"\nservice \d+ (\w+) ?(.*)", re.DOTALL)
 _FILTERS = {"block": "profiler.blocks.filter", "set": "profiler.programs.filter"}

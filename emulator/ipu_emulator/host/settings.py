@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from ipu_emulator.checks import OPTIONAL, allowed
 from ipu_emulator.errors import GraphError
-from ipu_emulator.target import FloatingPoint
+from ipu_emulator.graph.target import FloatingPoint
 
 VARIABLE = "IPU_EMULATOR_FLAGS"
 

@@ -12,15 +12,15 @@ import numpy as np
 
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.errors import CodeletError, GraphError
-from ipu_emulator.graph import Graph, fitted, named
-from ipu_emulator.plan import Plan
-from ipu_emulator.program import Program, RepeatWhile, Switch, as_programs, leaves
-from ipu_emulator.runs import Array
+from ipu_emulator.graph.model import Graph, fitted, named
+from ipu_emulator.graph.program import Program, RepeatWhile, Switch, as_programs, leaves
+from ipu_emulator.graph.runs import Array
+from ipu_emulator.graph.target import FloatingPoint, whole
+from ipu_emulator.graph.tensor import Tensor
+from ipu_emulator.planning.plan import Plan
 from ipu_emulator.sdk.installation import Unavailable
 from ipu_emulator.sdk.session import Operation, Session
 from ipu_emulator.serial import serialize
-from ipu_emulator.target import FloatingPoint, whole
-from ipu_emulator.tensor import Tensor
 
 #: Shared engines that hold a device, oldest first, each with the thread that used it last.
 _holders: weakref.WeakKeyDictionary[Engine, int] = weakref.WeakKeyDictionary()

@@ -6,14 +6,14 @@ from typing import Any, Sequence
 
 import numpy as np
 
-from ipu_emulator import program
-from ipu_emulator.binding import Edges, Group
 from ipu_emulator.checks import mask
 from ipu_emulator.compiler.reflect import DIRECTIONS, Field
-from ipu_emulator.plan import Plan
-from ipu_emulator.runs import Array, Runs, integers, offsets
-from ipu_emulator.target import OVERFLOWS, FloatingPoint
-from ipu_emulator.tensor import Tensor, Variable
+from ipu_emulator.graph import program
+from ipu_emulator.graph.runs import Array, Runs, integers, offsets
+from ipu_emulator.graph.target import OVERFLOWS, FloatingPoint
+from ipu_emulator.graph.tensor import Tensor, Variable
+from ipu_emulator.planning.binding import Edges, Group
+from ipu_emulator.planning.plan import Plan
 
 _SEQUENCE, _REPEAT, _EXECUTE, _COPY, _HOST, _SWITCH, _WHILE = range(7)
 _GROUP_WORDS = 11

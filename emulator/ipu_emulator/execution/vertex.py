@@ -12,12 +12,12 @@ from ipu_emulator.compiler.build import Mode
 from ipu_emulator.compiler.cache import Compiled, compile_vertices
 from ipu_emulator.compiler.cures import IPU
 from ipu_emulator.compiler.reflect import Field, VertexType
-from ipu_emulator.engine import Engine
 from ipu_emulator.errors import GraphError
-from ipu_emulator.graph import Codelets, Graph, convert, numeric
-from ipu_emulator.program import Execute
-from ipu_emulator.runs import Array, integers, offsets
-from ipu_emulator.target import FloatingPoint, Target
+from ipu_emulator.execution.engine import Engine
+from ipu_emulator.graph.model import Codelets, Graph, convert, numeric
+from ipu_emulator.graph.program import Execute
+from ipu_emulator.graph.runs import Array, integers, offsets
+from ipu_emulator.graph.target import FloatingPoint, Target
 
 
 class _Rehearsal(Engine):

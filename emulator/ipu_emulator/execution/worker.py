@@ -21,8 +21,8 @@ from typing import Callable, Generator
 
 from ipu_emulator.compiler import toolchain
 from ipu_emulator.errors import GraphError
-from ipu_emulator.image import Image
-from ipu_emulator.memory import SharedMemory
+from ipu_emulator.execution.image import Image
+from ipu_emulator.execution.memory import SharedMemory
 from ipu_emulator.runtime.serve import LOAD, REQUEST, RUN, UNLOAD
 
 _QUIET = getattr(socket, "MSG_NOSIGNAL", 0)

@@ -9,13 +9,13 @@ from typing import Any, Iterator, Sequence
 
 import numpy as np
 
-from ipu_emulator import runs
 from ipu_emulator.compiler.cache import Compiled
 from ipu_emulator.compiler.reflect import Field, VertexType
 from ipu_emulator.errors import CodeletError, GraphError, host_line
-from ipu_emulator.graph import ComputeSet, Vertices, convert
-from ipu_emulator.runs import Array, Runs, integers, offsets
-from ipu_emulator.tensor import Regions, Tensor, runs_of
+from ipu_emulator.graph import runs
+from ipu_emulator.graph.model import ComputeSet, Vertices, convert
+from ipu_emulator.graph.runs import Array, Runs, integers, offsets
+from ipu_emulator.graph.tensor import Regions, Tensor, runs_of
 
 SHORT_SPAN_LIMIT = 2047
 

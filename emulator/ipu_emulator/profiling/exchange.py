@@ -11,8 +11,8 @@ import math
 
 import numpy as np
 
-from ipu_emulator.mapping import Holdings, TileMap
-from ipu_emulator.runs import Array, Runs
+from ipu_emulator.graph.runs import Array, Runs
+from ipu_emulator.planning.mapping import Holdings, TileMap
 
 # docs/emulator-profile.md says where these come from.
 SYNC_CYCLES = 90

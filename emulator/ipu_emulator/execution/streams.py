@@ -8,8 +8,8 @@ from typing import Any, Callable
 import numpy as np
 
 from ipu_emulator.errors import GraphError
-from ipu_emulator.graph import Stream
-from ipu_emulator.runs import Array
+from ipu_emulator.graph.model import Stream
+from ipu_emulator.graph.runs import Array
 
 
 def as_callback(stream: Stream, end: Any) -> Callable[..., Any]:

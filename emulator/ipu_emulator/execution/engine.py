@@ -10,21 +10,21 @@ from typing import Any, Callable, Iterable
 
 import numpy as np
 
-from ipu_emulator import worker
 from ipu_emulator.checks import allowed, switch
 from ipu_emulator.compiler.build import Mode
-from ipu_emulator.diagnosis import explain
 from ipu_emulator.errors import GraphError
-from ipu_emulator.graph import Graph, fitted, named
-from ipu_emulator.image import REPORT, Image
-from ipu_emulator.memory import SharedMemory, Window
-from ipu_emulator.plan import Plan
-from ipu_emulator.profiling import Profile, measure
-from ipu_emulator.program import Copy, Program, as_programs, leaves
-from ipu_emulator.runs import Array
-from ipu_emulator.streams import as_callback
-from ipu_emulator.target import FloatingPoint, whole
-from ipu_emulator.tensor import Tensor
+from ipu_emulator.execution import worker
+from ipu_emulator.execution.diagnosis import explain
+from ipu_emulator.execution.image import REPORT, Image
+from ipu_emulator.execution.memory import SharedMemory, Window
+from ipu_emulator.execution.streams import as_callback
+from ipu_emulator.graph.model import Graph, fitted, named
+from ipu_emulator.graph.program import Copy, Program, as_programs, leaves
+from ipu_emulator.graph.runs import Array
+from ipu_emulator.graph.target import FloatingPoint, whole
+from ipu_emulator.graph.tensor import Tensor
+from ipu_emulator.planning.plan import Plan
+from ipu_emulator.profiling.steps import Profile, measure
 
 
 class Engine:

@@ -11,9 +11,9 @@ from typing import Any, Iterable, Mapping, TypeVar
 import numpy as np
 
 from ipu_emulator.errors import GraphError
-from ipu_emulator.runs import Array, integers, offsets
-from ipu_emulator.target import DTYPES, Target, type_name, whole
-from ipu_emulator.tensor import Regions, Tensor, Variable, as_shape, concat, indices
+from ipu_emulator.graph.runs import Array, integers, offsets
+from ipu_emulator.graph.target import DTYPES, Target, type_name, whole
+from ipu_emulator.graph.tensor import Regions, Tensor, Variable, as_shape, concat, indices
 
 _T = TypeVar("_T")
 

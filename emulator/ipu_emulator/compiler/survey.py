@@ -10,7 +10,7 @@ from ipu_emulator.compiler.cache import compile_vertices, read_source
 from ipu_emulator.compiler.listing import list_vertices
 from ipu_emulator.compiler.reflect import Field, VertexType
 from ipu_emulator.errors import CompileError
-from ipu_emulator.graph import Codelets
+from ipu_emulator.graph.model import Codelets
 
 
 def _compiled(

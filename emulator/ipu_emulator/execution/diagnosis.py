@@ -7,12 +7,12 @@ import signal
 from pathlib import Path
 from typing import Any
 
-from ipu_emulator.binding import Group
 from ipu_emulator.compiler.instrument import LINE_BITS
 from ipu_emulator.compiler.reflect import Field
 from ipu_emulator.errors import CodeletError, host_line
-from ipu_emulator.image import Image
-from ipu_emulator.plan import subscript
+from ipu_emulator.execution.image import Image
+from ipu_emulator.planning.binding import Group
+from ipu_emulator.planning.plan import subscript
 
 _VERTEX, _ROWS, _STACK, _GLOBAL, _NOWHERE = range(4, 9)
 _RACE = "race between workers: {verb} {element}, which worker {detail} "

@@ -6,9 +6,9 @@ import dataclasses
 from typing import Iterable, Iterator, Mapping, Union
 
 from ipu_emulator.errors import GraphError
-from ipu_emulator.graph import ComputeSet, Stream, convert
-from ipu_emulator.target import whole
-from ipu_emulator.tensor import Tensor
+from ipu_emulator.graph.model import ComputeSet, Stream, convert
+from ipu_emulator.graph.target import whole
+from ipu_emulator.graph.tensor import Tensor
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

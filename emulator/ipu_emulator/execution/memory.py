@@ -12,8 +12,8 @@ import weakref
 import numpy as np
 
 from ipu_emulator.compiler import toolchain
-from ipu_emulator.runs import Array
-from ipu_emulator.tensor import Tensor, Variable
+from ipu_emulator.graph.runs import Array
+from ipu_emulator.graph.tensor import Tensor, Variable
 
 
 class SharedMemory:

@@ -7,20 +7,20 @@ import json
 import math
 import os
 from collections import Counter
-from pathlib import Path
-from typing import Any, Callable, Iterable
+from typing import Any, Iterable
 
 import numpy as np
 
-from ipu_emulator import runs
 from ipu_emulator.compiler.build import Mode
-from ipu_emulator.exchange import Exchange, Phase
-from ipu_emulator.graph import ComputeSet, Graph
-from ipu_emulator.plan import Plan, Step
-from ipu_emulator.program import Copy, Leaf, Program, as_programs, leaves
-from ipu_emulator.runs import Array, integers, offsets
-from ipu_emulator.target import Target
-from ipu_emulator.tensor import Variable
+from ipu_emulator.files import replace_file
+from ipu_emulator.graph import runs
+from ipu_emulator.graph.model import ComputeSet, Graph
+from ipu_emulator.graph.program import Copy, Leaf, Program, as_programs, leaves
+from ipu_emulator.graph.runs import Array, integers, offsets
+from ipu_emulator.graph.target import Target
+from ipu_emulator.graph.tensor import Variable
+from ipu_emulator.planning.plan import Plan, Step
+from ipu_emulator.profiling.exchange import Exchange, Phase
 
 VERSION = 1
 
@@ -138,16 +138,6 @@ class Profile:
             f"balance {self.balance:.0%}, {self.estimated_cycles:,} cycles (estimate)"
         )
         replace_file(path, figure.savefig)
-
-
-def replace_file(path: str | os.PathLike[str], write: Callable[[Path], object]) -> None:
-    final = Path(path)
-    temporary = final.with_name(f".{final.name}.{os.getpid()}{final.suffix or '.png'}")
-    try:
-        write(temporary)
-        temporary.replace(final)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def _tile_grid(target: Target, values: Array) -> Array:

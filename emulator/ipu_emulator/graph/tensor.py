@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from ipu_emulator import runs
 from ipu_emulator.errors import GraphError
-from ipu_emulator.runs import Array, Runs, integers
-from ipu_emulator.target import DTYPES
+from ipu_emulator.graph import runs
+from ipu_emulator.graph.runs import Array, Runs, integers
+from ipu_emulator.graph.target import DTYPES
 
 if TYPE_CHECKING:
-    from ipu_emulator.graph import Graph
+    from ipu_emulator.graph.model import Graph
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -6,17 +6,17 @@ from typing import Sequence
 
 import numpy as np
 
-from ipu_emulator import runs
-from ipu_emulator.binding import Edges, Group, bind
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.compiler.cache import compile_vertices
 from ipu_emulator.compiler.reflect import Field
 from ipu_emulator.errors import GraphError, TileMemoryError, host_line
-from ipu_emulator.graph import ComputeSet, Graph
-from ipu_emulator.mapping import TileMap, element_at, variable_at
-from ipu_emulator.program import Copy, Leaf, Program, leaves
-from ipu_emulator.runs import Array, Runs, integers, offsets
-from ipu_emulator.tensor import Tensor
+from ipu_emulator.graph import runs
+from ipu_emulator.graph.model import ComputeSet, Graph
+from ipu_emulator.graph.program import Copy, Leaf, Program, leaves
+from ipu_emulator.graph.runs import Array, Runs, integers, offsets
+from ipu_emulator.graph.tensor import Tensor
+from ipu_emulator.planning.binding import Edges, Group, bind
+from ipu_emulator.planning.mapping import TileMap, element_at, variable_at
 
 _VERTEX_HEADER = 4  # bytes; the sizes of vertex state here are estimates for the IPU, not the host
 

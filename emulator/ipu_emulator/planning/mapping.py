@@ -6,11 +6,11 @@ import bisect
 
 import numpy as np
 
-from ipu_emulator import runs
 from ipu_emulator.errors import GraphError
-from ipu_emulator.graph import Graph
-from ipu_emulator.runs import Array, Runs, integers, offsets
-from ipu_emulator.tensor import Regions, Variable
+from ipu_emulator.graph import runs
+from ipu_emulator.graph.model import Graph
+from ipu_emulator.graph.runs import Array, Runs, integers, offsets
+from ipu_emulator.graph.tensor import Regions, Variable
 
 
 def variable_at(graph: Graph, address: int) -> Variable:

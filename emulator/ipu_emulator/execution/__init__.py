@@ -1,0 +1,1 @@
+"""The executor: an engine, its memory and worker process, and the words for a fault."""
