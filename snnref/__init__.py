@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from snnref import ops, strategies
+    from snnref.adapters.jax import from_jax
     from snnref.adapters.pytorch import from_torch
     from snnref.conformance.result import CheckFailed, Result
     from snnref.conformance.run import check
@@ -37,6 +38,7 @@ __all__ = [
     "check",
     "check_sparse",
     "check_sparse_kernel",
+    "from_jax",
     "from_torch",
     "judge_step",
     "judge_trace",
@@ -57,6 +59,7 @@ _HOMES = {
     "check": "snnref.conformance.run",
     "check_sparse": "snnref.sparse",
     "check_sparse_kernel": "snnref.sparse",
+    "from_jax": "snnref.adapters.jax",
     "from_torch": "snnref.adapters.pytorch",
     "judge_step": "snnref.judge.network",
     "judge_trace": "snnref.judge",

@@ -150,6 +150,7 @@ _JELLY = "spikingjelly.activation_based.neuron"
     _JELLY,
     outputs=("spikes", "v"),
     pins={"gain": lambda beta: 1 - beta, "bias": lambda beta, v_reset: (1 - beta) * v_reset},
+    ranges={"beta": (2.0**-10, 1 - 2.0**-20)},
 )
 def spikingjelly_lif(
     x: Tensor, neuron: Neuron, beta: float, threshold: float, v_reset: float, v0: Tensor

@@ -25,7 +25,7 @@ from snnref.tracing.ties import arguments_of
 __all__ = ["Breach", "Subject", "split_settings"]
 
 #: What a backend may name beside the inputs. Adapters use the last two.
-_CONTEXT = ("neuron", "numerics", "chunks", "snnref_strict", "snnref_names")
+_CONTEXT = ("neuron", "numerics", "chunks", "snnref_accepts", "snnref_names")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -155,7 +155,7 @@ class Subject:
             setup.neuron,
             setup.numerics,
             case.chunks or case.shape[:1],
-            accepts.strict,
+            accepts,
             names,
         )
         values: dict[str, Any] = {k: v for k, v in zip(_CONTEXT, context) if k in takes.arguments}

@@ -251,7 +251,8 @@ def _check_names(names: Signature) -> None:
 
 
 def _check_size(roots: Iterable[Node]) -> None:
-    seen, waiting = set(), list(roots)
+    seen: set[Node] = set()
+    waiting = list(roots)
     while waiting and len(seen) <= MOST_NODES:
         current = waiting.pop()
         waiting += [] if current in seen else current.args

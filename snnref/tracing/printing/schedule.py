@@ -19,7 +19,7 @@ All arithmetic is fp32. Beside the graph's plain operations there are ``sub``, `
 from __future__ import annotations
 
 import dataclasses
-from typing import Collection, Iterable, Mapping, NamedTuple
+from typing import Any, Collection, Iterable, Mapping, NamedTuple
 
 from snnref.spec.errors import Unsupported
 from snnref.spec.numerics import FORMATS
@@ -144,7 +144,7 @@ class Schedule:
             self.carried = carried
         writes = {f"output grad_{k}": gradients[k] for k in names.drives if k in wanted}
         last = {f"later {name}": gradients[name] for name in carried}
-        outers = []
+        outers: list[Any] = []
         for name in (name for name in names.parameters if name in wanted):
             if name not in names.matrices:
                 writes[f"sum {name}"] = leaf(f"sum {name}") + gradients[name]
