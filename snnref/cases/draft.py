@@ -181,7 +181,7 @@ class Draft:
 
     def start_from(self, state: dict[str, Array]) -> None:
         setup, lanes = self.setup, self.shape[1:]
-        for name in (name for name in state if setup.varies(f"{name}0") and name != "spikes"):
+        for name in [name for name in state if setup.varies(f"{name}0") and name != "spikes"]:
             own, values = self.values[f"{name}0"], state[name]
             if setup.has_range(f"{name}0"):
                 inside = (values == own.clip(values)) & (self.rng.random(lanes) < 0.5)
