@@ -13,9 +13,10 @@ from snnref.judge.ball import Array
 from snnref.judge.bias import unbiased_outputs
 from snnref.judge.block import Recording
 from snnref.judge.compare import Scorer, Violated
+from snnref.judge.integer_replay import judge_integers
 from snnref.judge.replay import replay
 from snnref.judge.verdict import Judgement, Violation
-from snnref.models import Described, model_of
+from snnref.models import Described, is_integer, model_of, under
 from snnref.spec import Numerics, UsageError
 from snnref.spec.errors import unknown
 from snnref.spec.signature import Signature, real_array
@@ -26,7 +27,7 @@ from snnref.tracing.model import Model
 def judge_trace(
     neuron: Described,
     trace: Mapping[str, Any],
-    numerics: str | Numerics = "fp32",
+    numerics: str | Numerics | None = None,
     *,
     bias_test: bool = False,
 ) -> Judgement:
@@ -37,19 +38,21 @@ def judge_trace(
         trace: the inputs and the outputs, by name. ``x``, ``spikes`` and the parameters that have
             no default are required; each other output that is present is judged too. Any real
             dtype will do.
-        numerics: what the backend declares.
+        numerics: what the backend declares. The default is fp32, or int for an integer model.
         bias_test: also look for biased rounding. Sound only if ``x`` is random at every step.
 
     Raises:
         UsageError: for an unknown name, or an input that is missing, misshapen or not finite.
     """
-    return _judge(model_of(neuron), trace, Numerics.named(numerics), bias_test, impatient=False)
+    declared = Numerics.named(numerics or ("int" if is_integer(neuron) else "fp32"))
+    return _judge(model_of(under(neuron, declared)), trace, declared, bias_test, impatient=False)
 
 
 def is_legal(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> bool:
     """Whether nothing is violated. Quicker than a verdict, as it stops at the first violation."""
+    model = model_of(under(neuron, numerics))
     try:
-        return not _judge(model_of(neuron), trace, numerics, False, impatient=True).violations
+        return not _judge(model, trace, numerics, False, impatient=True).violations
     except Violated:
         return False
 
@@ -61,7 +64,12 @@ def _judge(
     malformed = misshapen(model, inputs, outputs)
     if malformed:
         return Judgement(malformed)
+    silent = "the trace has no spike, so it shows nothing of firing or of the reset"
+    doubts = () if outputs["spikes"].any() else (silent,)
     with np.errstate(all="ignore"):
+        if numerics.integer:
+            found = judge_integers(model, inputs, outputs, _causes_first(model), impatient)
+            return dataclasses.replace(found, doubts=doubts)
         recording = Recording(model, numerics, inputs, outputs)
         scorer = Scorer(
             {
@@ -78,11 +86,10 @@ def _judge(
         scorer.exact = True
         replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
     found = scorer.judgement()
-    silent = "the trace has no spike, so it shows nothing of firing or of the reset"
     return dataclasses.replace(
         found,
         outputs={name: found.outputs[name] for name in outputs},
-        doubts=() if outputs["spikes"].any() else (silent,),
+        doubts=doubts,
         advice={name: _advice(recording, name, found) for name in found.blind_outputs},
     )
 

@@ -17,7 +17,8 @@ class Violation:
             shape or dtype, an exception, a missing result).
         output: the output's name, if one is to blame.
         index: where in that output: (step, sample, neuron) for a sequence.
-        value: what the backend gave; ``low`` and ``high`` are the allowed interval.
+        value: what the backend gave; ``low`` and ``high`` are the allowed interval. For an
+            integer model they are Python integers.
         detail: the explanation, for rules that concern no single element.
         axes: what the index counts, if not the last of step, sample and neuron.
     """
@@ -41,6 +42,8 @@ class Violation:
         if self.detail:
             return f"{self.output}: {self.detail}" if self.output else self.detail
         place = ", ".join(f"{axis} {at}" for axis, at in self.place.items())
+        if isinstance(self.low, int):
+            return f"{self.output} at {place} is {self.value}; it must be {self.low}"
         allowed = f"the allowed interval is [{self.low:.9g}, {self.high:.9g}]"
         if self.rule == "exact":
             allowed += ", since every operation here is exact"
@@ -113,6 +116,7 @@ class Judgement:
         advice: for an output whose bounds were too wide, what would sharpen them.
         throughout: the sequences that were judged sharply in every part of the run.
         unbiased: the outputs that the test for biased rounding could judge.
+        rails: the limits of an integer model that some value ran past.
     """
 
     violations: tuple[Violation, ...]
@@ -121,6 +125,7 @@ class Judgement:
     advice: dict[str, str] = dataclasses.field(default_factory=dict)
     throughout: frozenset[str] = frozenset()
     unbiased: frozenset[str] = frozenset()
+    rails: frozenset[str] = frozenset()
 
     @property
     def verdicts(self) -> dict[str, str]:

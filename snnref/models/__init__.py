@@ -11,8 +11,9 @@ from snnref.models.lif import lif_model
 from snnref.spec import presets
 from snnref.spec.errors import UsageError, unknown
 from snnref.spec.neuron import Neuron
+from snnref.spec.numerics import Numerics
 from snnref.tracing.model import Model
-from snnref.tracing.trace import with_choices
+from snnref.tracing.trace import as_integer, with_choices
 
 __all__ = ["library", "preset"]
 
@@ -44,6 +45,29 @@ def preset(name: Described, **fields: Any) -> Any:
     if not isinstance(name, str) or name not in library():
         raise unknown("neuron", name, [*presets.PRESETS, *library()])
     return with_choices(library()[name], fields)
+
+
+def is_integer(neuron: Described) -> bool:
+    found = preset(neuron)
+    return isinstance(found, Model) and found.signature.integer
+
+
+def under(neuron: Described, numerics: Numerics) -> Any:
+    """The neuron as these numerics judge it: ``"int"`` makes an integer model of a step."""
+    found = preset(neuron)
+    if is_integer(found) and not numerics.integer:
+        raise UsageError(f"{found.name} is an integer model: its numerics are int, not {numerics.name}")
+    if not numerics.integer:
+        return found
+    if isinstance(found, Neuron):
+        raise UsageError(
+            "int needs an integer model, such as loihi.lif or a step function of your own; "
+            "this neuron has real values"
+        )
+    try:
+        return as_integer(found)
+    except UsageError as error:
+        raise UsageError(f"{found.name} cannot run in int: {error}") from None
 
 
 def model_of(neuron: Described) -> Model:

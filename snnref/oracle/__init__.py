@@ -6,19 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from snnref.models import Described, model_of, preset
+from snnref.models import Described, model_of, preset, under
 from snnref.oracle import layer
 from snnref.oracle.model import simulate_model
+from snnref.spec.errors import UsageError
 from snnref.spec.neuron import CHOICES, Neuron
+from snnref.spec.numerics import Numerics
 
 __all__ = ["simulate"]
 
 
-def simulate(neuron: Described, **inputs: Any) -> dict[str, np.ndarray]:
-    """Run a layer in fp64.
+def simulate(
+    neuron: Described, *, numerics: str | Numerics | None = None, **inputs: Any
+) -> dict[str, np.ndarray]:
+    """Run a layer in fp64, or an integer model in int64.
 
     Args:
         neuron: a :class:`Neuron`, a model, or a preset's name.
+        numerics: ``"int"``, to run on whole numbers a step that is no integer model by itself.
         **inputs: ``x`` of shape [T, B, N], the parameters, and any starting state and cotangents.
             A parameter that is not given has its default, and the rest is 0.
 
@@ -26,7 +31,9 @@ def simulate(neuron: Described, **inputs: Any) -> dict[str, np.ndarray]:
         ``spikes`` and each state. Given a cotangent, also the gradient of ``x``, of each
         parameter and of the starting state, shaped as its input is.
     """
-    found = preset(neuron)
+    if numerics is not None and Numerics.named(numerics).name not in ("int", "fp64"):
+        raise UsageError(f"the reference runs in fp64 or in int, not in {Numerics.named(numerics).name}")
+    found = preset(neuron) if numerics is None else under(neuron, Numerics.named(numerics))
     if isinstance(found, Neuron) and found.surrogate in CHOICES["surrogate"]:
         return layer.simulate(found, **inputs)  # by hand, so that it can witness the tracer
     with np.errstate(over="ignore", invalid="ignore"):  # a branch that is not taken may overflow

@@ -1,12 +1,13 @@
-"""Any model in fp64: its step, run forward, and its adjoint, run back."""
+"""Any model in fp64 or on integers: its step, run forward, and its adjoint, run back."""
 
 from __future__ import annotations
 
 import functools
-from typing import Any, Dict, Mapping
+from typing import Any, Callable, Dict, Mapping
 
 import numpy as np
 
+from snnref.tracing import integers
 from snnref.tracing.eager import Function
 from snnref.tracing.graph import ZERO, Node, Rewriter, node, values_only
 from snnref.tracing.model import Model, total_at
@@ -16,8 +17,10 @@ Values = Dict[str, Array]
 
 
 @functools.lru_cache(maxsize=256)
-def _functions(model: Model) -> tuple[Function, Function]:
+def _functions(model: Model) -> tuple[Callable[..., Values], Callable[..., Values]]:
     """The step, which also gives the margin of its spike, and the adjoint."""
+    if model.signature.integer:
+        return integers.function(model.step), integers.function({})
 
     def unneeded(current: Node, rewrite: Rewriter) -> Node | None:
         if current.op in ("spike", "count"):  # the surrogate
@@ -43,14 +46,15 @@ class Cells:
 
     def __init__(self, model: Model, inputs: Mapping[str, Any], lanes: tuple[int, ...]) -> None:
         names = model.signature
-        self.model, self.inputs, self.zero = model, inputs, np.zeros(lanes)
+        self.model, self.inputs, self.zero = model, inputs, names.widest("zero", np.zeros(lanes))
         self.forward, self.backward = _functions(model)
         self.parameters = {name: self.given(name) for name in names.parameters}
         for name in names.matrices:
             self.parameters[name] = np.broadcast_to(self.parameters[name], lanes[-1:] * 2)
 
     def given(self, name: str) -> Array:
-        return np.asarray(self.inputs.get(name, self.model.signature.neutral(name)), np.float64)
+        names = self.model.signature
+        return names.widest(name, self.inputs.get(name, names.neutral(name)))
 
     def start(self) -> Values:
         return {k: self.zero + self.given(self.model.start_of(k)) for k in self.model.carried}

@@ -36,6 +36,19 @@ class Format:
         return np.dtype(f"float{self.name[2:]}")
 
 
+class _Int64(Format):
+    """What the values of an integer model travel in."""
+
+    @property
+    def largest(self) -> int:
+        return 2**63 - 1
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int64)
+
+
+INT = _Int64("int", 63, 62)
 FORMATS = {
     form.name: form
     for form in (
@@ -47,7 +60,7 @@ FORMATS = {
 }
 
 _CHOICES = {
-    "storage": tuple(FORMATS),
+    "storage": (*FORMATS, INT.name),
     "accumulator": tuple(FORMATS),
     "rounding": ("nearest", "stochastic"),
     "subnormals": ("keep", "flush"),
@@ -63,6 +76,7 @@ class Numerics:
 
     Attributes:
         storage: the format of inputs and outputs, and the narrowest that an operation rounds to.
+            ``"int"`` is for an integer model: it leaves no freedom, and takes no other field.
         accumulator: the narrowest format of sums over neurons, batch or time. The default is
             fp32, or fp64 for fp64 storage.
         rounding: ``"stochastic"`` allows either neighbour, but no bias.
@@ -90,6 +104,11 @@ class Numerics:
     time: str = "sequential"
 
     def __post_init__(self) -> None:
+        if self.integer:
+            for own in dataclasses.fields(self)[1:]:
+                if getattr(self, own.name) != own.default:
+                    raise UsageError(f"int has no {own.name}: the model's step says all there is")
+            return
         if not self.accumulator:
             object.__setattr__(self, "accumulator", "fp64" if self.storage == "fp64" else "fp32")
         for field, values in _CHOICES.items():
@@ -135,13 +154,17 @@ class Numerics:
         return ",".join([self.storage, *changes]).lower()
 
     @property
+    def integer(self) -> bool:
+        return self.storage == INT.name
+
+    @property
     def format(self) -> Format:
-        return FORMATS[self.storage]
+        return INT if self.integer else FORMATS[self.storage]
 
     @property
     def state_format(self) -> Format:
         """The format of the states, and the narrowest that an operation rounds to."""
-        return FORMATS[self.state or self.storage]
+        return FORMATS[self.state] if self.state else self.format
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -155,4 +178,5 @@ PROFILES: dict[str, Numerics] = {
     "ipu-fp16": Numerics("fp16", overflow="saturate"),
     "ipu-fp16-nan": Numerics("fp16", overflow="nan"),
     "ipu-fp16-stochastic": Numerics("fp16", rounding="stochastic", overflow="saturate"),
+    "int": Numerics("int"),
 }

@@ -8,6 +8,7 @@ from typing import Any, Callable, Iterable
 
 from snnref.spec.errors import UsageError
 from snnref.spec.neuron import CHOICES, FIELDS
+from snnref.spec.signature import exact_number
 from snnref.spec.vocabulary import PARAMETERS, STATE
 
 
@@ -24,7 +25,7 @@ def parse_settings(texts: Iterable[str]) -> dict[str, Any]:
             settings[name] = spelt.get(value.lower(), value)
         elif name in (*FIELDS, *PARAMETERS, *STATE):
             try:
-                settings[name] = float(value)
+                settings[name] = exact_number(value)
             except ValueError:
                 settings[name] = math.nan
             if not math.isfinite(settings[name]):
@@ -37,7 +38,7 @@ def parse_settings(texts: Iterable[str]) -> dict[str, Any]:
 def _literal(name: str, text: str) -> Any:
     words = {"true": True, "false": False, "none": None}
     try:
-        number = float(text)
+        number = exact_number(text)
     except ValueError:
         return words.get(text.lower(), text)
     if not math.isfinite(number):
@@ -61,7 +62,7 @@ def parse_accepts(option: Callable[[str], Any]) -> dict[str, Any]:
     ):
         name, _, ends = (part.strip() for part in text.partition("="))
         try:
-            low, high = map(float, re.split(r"[:,]|\.\.", ends.strip("()[]")))
+            low, high = map(exact_number, re.split(r"[:,]|\.\.", ends.strip("()[]")))
         except ValueError:
             raise UsageError(
                 f"a range is NAME=LOW:HIGH, as in threshold=-60:-40, not {text!r}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import numbers
 from typing import Any, Mapping, Tuple
 
 import numpy as np
@@ -25,6 +26,31 @@ def real_array(name: str, value: Any) -> np.ndarray:
     return array
 
 
+def exact_number(value: Any) -> float:
+    """A float, unless that would change a whole number of up to 64 bits."""
+    if isinstance(value, str) and value.strip().lstrip("+-").isdecimal():
+        value = int(value)
+    if isinstance(value, numbers.Integral) and 2**53 < abs(int(value)) <= 2**64:
+        return int(value)
+    return float(value)
+
+
+def whole_array(name: str, value: Any) -> np.ndarray:
+    """``value`` in int64. It must be just that, and not what a float made of it."""
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise UsageError(f"{name} is {value}, which int64 cannot hold")
+    array = real_array(name, value)
+    if array.dtype.kind == "u" and array.size and int(array.max()) >= 2**63:
+        raise UsageError(f"{name} holds {array.max()}, which int64 cannot hold")
+    if array.dtype.kind not in "biu":
+        real = array.astype(np.float64)
+        if (real != np.rint(real)).any():
+            raise UsageError(f"{name} must hold whole numbers")
+        if (abs(real) > 2**53).any():
+            raise UsageError(f"{name} holds floats above 2**53, which lose digits: use integers")
+    return array.astype(np.int64, copy=False)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Signature:
     """A state ``a`` gives the names ``a``, ``a0``, ``d_a`` and ``grad_a0``.
@@ -43,6 +69,7 @@ class Signature:
         positive: the parameters that the equations need to be above zero.
         spare: names of its family for which this neuron has no term, each with the reason.
         optional: traces that are judged if they are there, and not missed otherwise.
+        integer: whether every value is a whole number in int64. Nothing has a gradient then.
     """
 
     drives: tuple[str, ...]
@@ -60,6 +87,7 @@ class Signature:
     positive: tuple[str, ...] = ()
     spare: Mapping[str, str] = dataclasses.field(default_factory=dict)
     optional: tuple[str, ...] = ()
+    integer: bool = False
 
     @functools.cached_property
     def starts(self) -> tuple[str, ...]:
@@ -96,7 +124,7 @@ class Signature:
         return (*self.outputs, *self.optional, *spare)
 
     def _has_gradient(self, name: str) -> bool:
-        return name not in self.whole or name in self.counts
+        return not self.integer and (name not in self.whole or name in self.counts)
 
     def source(self, name: str) -> str:
         """The drive, parameter or trace that a name belongs to: ``v`` for ``grad_v0``."""
@@ -108,7 +136,11 @@ class Signature:
     def is_whole(self, name: str) -> bool:
         """Whether this array holds whole numbers. A gradient never does."""
         bare = name[:-1] if name in self.starts else name
-        return bare == "spikes" or bare in self.whole
+        return self.integer or bare == "spikes" or bare in self.whole
+
+    def widest(self, name: str, value: Any) -> np.ndarray:
+        """An input in the type that holds any of its values: fp64, or int64."""
+        return whole_array(name, value) if self.integer else np.asarray(value, np.float64)
 
     def axes(self, name: str) -> str:
         """``"TBN"`` for a sequence, ``"BN"`` for a starting state, and else ``"N"`` or ``"NN"``."""
@@ -143,7 +175,8 @@ class Signature:
         for name in inputs:
             if name not in self.known_inputs:
                 raise unknown("input", name, self.known_inputs)
-        given = {k: real_array(k, value) for k, value in inputs.items() if value is not None}
+        as_array = whole_array if self.integer else real_array
+        given = {k: as_array(k, value) for k, value in inputs.items() if value is not None}
         for name in (*self.drives, *self.parameters):
             if name not in given and name not in self.defaults:
                 raise UsageError(f"{name} is required, and has no default")

@@ -5,6 +5,16 @@ from __future__ import annotations
 import weakref
 from typing import Any, Callable, Iterable, Mapping
 
+from snnref.spec.signature import exact_number
+
+#: The operations that only an integer model has, and how many operands each takes.
+INTEGER = {
+    **dict.fromkeys(("shr", "shl", "div", "mod", "and", "or", "xor"), 2),  # as Python's
+    "invert": 1,
+    "saturate": 1,  # to as many signed bits as its detail says
+    "wrap": 1,
+    "accumulate": 2,  # a start, and a term that is added for each source in turn, saturating
+}
 #: Each operation, and how many operands it has.
 ARITY = {
     "leaf": 0,  # a named value
@@ -33,6 +43,7 @@ ARITY = {
     "through": 2,  # the first operand's value, with the second's gradient
     "stored": 1,  # a value that is worked out before it is used: nothing distributes over it
     "derived": 2,  # a constant that a kernel works out, and the error of that in roundings
+    **INTEGER,
 }
 FUNCTIONS = ("reciprocal", "exp", "log", "sqrt", "tanh", "sigmoid", "abs", "floor", "maximum")
 
@@ -88,7 +99,7 @@ def leaf(name: str) -> Node:
 
 
 def constant(value: float) -> Node:
-    return _interned("constant", (), float(value) + 0.0)
+    return _interned("constant", (), exact_number(value) or 0.0)
 
 
 ZERO, ONE = constant(0), constant(1)
@@ -200,7 +211,7 @@ def whole_nodes(roots: Iterable[Node], whole: frozenset[str]) -> set[Node]:
         if (
             current.op in ("above", "not", "spike", "count")
             or (current.op == "leaf" and current.detail in whole)
-            or (current.op == "constant" and current.detail.is_integer())
+            or (current.op == "constant" and current.detail % 1 == 0)
             or (current.op in closed and found.issuperset(_carriers(current)))
         ):
             found.add(current)

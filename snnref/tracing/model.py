@@ -62,7 +62,7 @@ class Model:
     def _identity(self) -> tuple[Any, ...]:
         names = self.signature
         steps = tuple(sorted(self.step.items(), key=lambda item: item[0]))
-        return steps, names.inputs, names.whole, tuple(names.defaults.items())
+        return steps, names.inputs, names.whole, names.integer, tuple(names.defaults.items())
 
     @functools.cached_property
     def carried(self) -> tuple[str, ...]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any, Callable
 
 from snnref.spec.errors import UsageError
+from snnref.tracing.graph import ordered
 from snnref.tracing.surrogates import surrogate as named_surrogate
 from snnref.tracing.values import Value, apply
 
 #: The cap of a count that has none. No format holds every whole number up to it.
-NO_CAP = 2.0**62
+NO_CAP = 2**62
 
 
 def exp(a: Any) -> Any:
@@ -53,6 +54,36 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     No gradient reaches the condition. To let one reach a spike z, write z * a + (1 - z) * b.
     """
     return apply("where", condition, a, b)
+
+
+def _width(bits: Any) -> int:
+    if isinstance(bits, Value) or bits not in range(1, 65):
+        what = "a traced value: make it a convention" if isinstance(bits, Value) else repr(bits)
+        raise UsageError(f"a width is a whole number of bits from 1 to 64, not {what}")
+    return int(bits)
+
+
+def saturate(a: Any, bits: int) -> Any:
+    """The nearest whole number to ``a`` that so many signed bits hold."""
+    return apply("saturate", a, detail=_width(bits))
+
+
+def wrap(a: Any, bits: int) -> Any:
+    """The lowest bits of a whole number, read as two's complement. Unsigned is ``a & mask``."""
+    return apply("wrap", a, detail=_width(bits))
+
+
+def accumulate(start: Any, term: Any, bits: int) -> Any:
+    """Add ``term`` to ``start`` one source at a time, in order, saturating after each.
+
+    ``term`` holds products such as ``spikes @ weights``. It is worked out for each source, as
+    if that were the only one.
+    """
+    if not isinstance(term, Value):
+        raise UsageError("accumulate needs a traced term: run its model with snnref.simulate")
+    if not any(each.op == "dot" for each in ordered([term.node])):
+        raise UsageError("the term of accumulate must hold a product such as spikes @ weights")
+    return apply("accumulate", start, term, detail=_width(bits))
 
 
 def detach(a: Any) -> Any:

@@ -7,15 +7,16 @@ import math
 from typing import Any, Mapping
 
 from snnref.spec.errors import UsageError
-from snnref.spec.signature import Signature
+from snnref.spec.signature import Signature, exact_number
 from snnref.tracing.graph import ARITY, Node, constant, leaf, node, ordered
 from snnref.tracing.model import Model
 from snnref.tracing.ties import Formula
 from snnref.tracing.trace import MOST_NODES, checked, checked_ranges
 
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     **dict.fromkeys(("above", "spike", "count"), ("gt", "ge")),
     **dict.fromkeys(("dot", "derived"), (False, True)),
+    **dict.fromkeys(("saturate", "wrap", "accumulate"), range(1, 65)),
 }
 
 
@@ -71,7 +72,7 @@ def from_json(record: Mapping[str, Any]) -> Model:
         fields: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in record["signature"].items()
         }
-        fields["defaults"] = {k: float(v) for k, v in fields["defaults"].items()}
+        fields["defaults"] = {k: exact_number(v) for k, v in fields["defaults"].items()}
         names = Signature(**fields)
         own = {k: v for k, v in names.ranges.items() if k in names.inputs}
         names = dataclasses.replace(names, ranges=checked_ranges(names, own))

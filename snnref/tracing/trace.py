@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 import math
 import traceback
@@ -10,15 +11,21 @@ from pathlib import Path
 from typing import Any, Callable, Iterable, Mapping
 
 from snnref.spec.errors import UsageError, unknown
-from snnref.spec.signature import Range, Signature
+from snnref.spec.signature import Range, Signature, exact_number
 from snnref.tracing import graph
 from snnref.tracing.graph import Node, Rewriter, leaf, node
 from snnref.tracing.model import Model
-from snnref.tracing.values import Value, as_node
+from snnref.tracing.values import Value, as_node, logical
 
 #: The most operations in a step, and the most terms that one of its sums may expand to.
 MOST_NODES, MOST_TERMS = 400, 200
 _RESERVED = ("neuron", "numerics", "chunks", "strict", "step", "sample", "snnref")
+
+_NOT_WHOLE = {
+    **{op: op for op in ("sqrt", "tanh", "sigmoid", "side", "stored", "derived", "floor", "detach")},
+    **dict.fromkeys(("exp", "log"), "exp, log or a traced power: write 1 << n"),
+    "reciprocal": "/: write // or >>",
+}
 
 
 def model(
@@ -29,6 +36,7 @@ def model(
     counts: Iterable[str] = (),
     inputs: Iterable[str] = (),
     name: str | None = None,
+    numerics: str | None = None,
 ) -> Any:
     """Decorate one step of a neuron, to get a model that goes wherever a ``Neuron`` goes.
 
@@ -44,6 +52,8 @@ def model(
         counts: the same, for whole numbers that do carry a gradient.
         inputs: the arguments beside ``x`` that have a value at every step.
         name: what reports call it. The default is the function's name.
+        numerics: ``"int"`` makes it an integer model, in which every value is whole. A step that
+            shifts, saturates or wraps is one anyway.
 
     Raises:
         UsageError: if the step cannot be traced, has no spike, or is too large.
@@ -53,7 +63,9 @@ def model(
         called = name or getattr(function, "__name__", "model")
         declared = (_names(inputs), _names(whole), _names(counts))
         try:
-            return _traced(function, called, ranges or {}, *declared, {})
+            if numerics not in (None, "int"):
+                raise UsageError(f"its numerics can only be 'int'; give {numerics} to the check")
+            return _traced(function, called, ranges or {}, *declared, {}, numerics == "int")
         except UsageError as error:
             raise UsageError(f"the model {called}: {error}") from None
 
@@ -71,7 +83,28 @@ def with_choices(base: Model, choices: Mapping[str, Any]) -> Model:
     changes = ", ".join(f"{k}={getattr(v, '__name__', v)}" for k, v in choices.items())
     name = f"{base.name}{',' if ' with ' in base.name else ' with'} {changes}"
     declared = (names.drives[1:], names.whole, names.counts)
-    return _traced(base.function, name, names.ranges, *declared, {**base.choices, **choices})
+    choices = {**base.choices, **choices}
+    return _traced(base.function, name, names.ranges, *declared, choices, names.integer)
+
+
+def as_integer(base: Model) -> Model:
+    """The same step on whole numbers, without all that concerns gradients."""
+    if base.signature.integer:
+        return base
+    names = dataclasses.replace(base.signature, integer=True, whole=(), counts=())
+    names = dataclasses.replace(names, ranges=checked_ranges(names, names.ranges))
+
+    def change(current: Node, rewrite: Rewriter) -> Node | None:
+        if current.op in ("spike", "count"):
+            margin, _, *counting = current.args
+            operands = (rewrite(margin), graph.ZERO, *map(rewrite, counting))
+            return node(current.op, *operands, detail=current.detail)
+        plain = current.op in ("detach", "through", "stored", "floor")
+        return rewrite(current.args[0]) if plain else None
+
+    rewrite = Rewriter(change)
+    step = {name: rewrite(output) for name, output in base.step.items()}
+    return checked(dataclasses.replace(base, signature=names, step=step))
 
 
 def _names(given: Iterable[str]) -> tuple[str, ...]:
@@ -103,6 +136,7 @@ def _traced(
     whole: tuple[str, ...],
     counts: tuple[str, ...],
     choices: Mapping[str, Any],
+    integer: bool = False,
 ) -> Model:
     arguments, conventions = _arguments(function)
     conventions.update(choices)
@@ -121,6 +155,10 @@ def _traced(
         if own not in (*arguments, *traces):
             raise unknown("name in whole or counts", own, dict.fromkeys((*arguments, *traces)))
     step, matrices = _with_matrices({k: as_node(returned[k]) for k in traces}, parameters)
+    # Only now can it be known that the last spike is 0 or 1, so that & and ~ of it are logical.
+    settle = Rewriter(functools.partial(_logical, frozenset({"spikes"})))
+    if graph.is_binary(settle(step["spikes"]), frozenset({"spikes"})):
+        step = {k: settle(output) for k, output in step.items()}
     signature = Signature(
         drives=drives,
         parameters=parameters,
@@ -134,7 +172,13 @@ def _traced(
         binary=graph.is_binary(step["spikes"], frozenset({"spikes"})),
     )
     signature = dataclasses.replace(signature, ranges=checked_ranges(signature, ranges))
-    return checked(Model(name, signature, step, choices=conventions, function=function))
+    found = Model(name, signature, step, choices=conventions, function=function)
+    integer = integer or any(n.op in graph.INTEGER for n in graph.ordered(step.values()))
+    return as_integer(found) if integer else checked(found)
+
+
+def _logical(binary: frozenset[str], current: Node, rewrite: Rewriter) -> Node | None:
+    return logical(current.op, [rewrite(arg) for arg in current.args], binary)
 
 
 def _arguments(function: Callable[..., Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -160,7 +204,7 @@ def _default(name: str, value: Any) -> float:
             f"the default of {name} is {value!r}, not a number; put a convention after a * "
             "in the arguments"
         )
-    return float(value)
+    return exact_number(value)
 
 
 def _with_matrices(
@@ -195,13 +239,15 @@ def checked_ranges(signature: Signature, ranges: Mapping[str, Any]) -> dict[str,
         if own not in signature.known_inputs:
             raise unknown("name in ranges", name, (*signature.inputs, *signature.states))
         try:
-            low, high = map(float, ends)
+            low, high = map(exact_number, ends)
         except (TypeError, ValueError):
             low = high = math.nan
         if not -math.inf < low <= high < math.inf:
             raise UsageError(f"the range of {name} is two finite numbers, low and high: {ends!r}")
         if signature.is_whole(own) and math.ceil(low) > high:
             raise UsageError(f"{name} is whole, and its range holds no whole number: {ends!r}")
+        if signature.integer and not -(2**63) <= low <= high < 2**63:
+            raise UsageError(f"the range of {name} overflows int64: {ends!r}")
         if own in signature.positive and low <= 0:
             raise UsageError(f"this count of spikes or this surrogate needs a positive {name}")
         found[own] = (low, high)
@@ -217,6 +263,11 @@ def checked(candidate: Model) -> Model:
     if not any(n.op in ("spike", "count") for n in graph.ordered([step["spikes"]])):
         raise UsageError("it has no spike: make 'spikes' with snnref.ops.spike")
     whole = graph.whole_nodes(step.values(), frozenset({"spikes", *names.whole}))
+    if names.integer:
+        _check_integer(names, nodes)
+        whole = set(nodes)
+    elif any(n.op in graph.INTEGER for n in nodes):
+        raise UsageError("only an integer model can shift, saturate or wrap")
     for name in names.traces:
         if names.is_whole(name) and step[name] not in whole:
             raise UsageError(
@@ -230,12 +281,25 @@ def checked(candidate: Model) -> Model:
             if operand.op == "leaf" and operand.detail in names.matrices:
                 raise UsageError(f"{operand.detail} is a matrix, so it can only be used with @")
     terms = _most_terms(nodes)
-    if terms > MOST_TERMS:
+    if terms > MOST_TERMS and not names.integer:
         raise UsageError(
             f"it is too large to expand: one of its sums has {terms:,} terms, and the limit is "
             f"{MOST_TERMS}. Use fewer products of sums, or make a repeated constant a parameter"
         )
     return candidate
+
+
+def _check_integer(names: Signature, nodes: list[Node]) -> None:
+    numbers = [(n.detail, "the constant") for n in nodes if n.op == "constant"]
+    numbers += [(value, f"the default of {name},") for name, value in names.defaults.items()]
+    for value, what in numbers:
+        if value % 1:
+            raise UsageError(f"an integer model cannot hold {what} {value}: multiply, and shift")
+        if not -(2**63) <= value < 2**63:
+            raise UsageError(f"{what} {int(value)} overflows int64")
+    for current in nodes:
+        if current.op in _NOT_WHOLE:
+            raise UsageError(f"an integer model cannot use {_NOT_WHOLE[current.op]}")
 
 
 def _check_names(names: Signature) -> None:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 import numbers
-from typing import Any, Callable, NoReturn
+from typing import Any, Callable, NoReturn, Sequence
 
 import numpy as np
 
 from snnref.spec.errors import UsageError
+from snnref.spec.signature import whole_array
+from snnref.tracing import integers
 from snnref.tracing.eager import MEANINGS
-from snnref.tracing.graph import ONE, Node, constant, node
+from snnref.tracing.graph import INTEGER, ONE, Node, constant, is_binary, node
 
 _LARGEST_POWER = 8
 
@@ -21,7 +23,7 @@ def as_node(value: Any) -> Node:
     if isinstance(value, np.ndarray) and not value.ndim:
         value = value.item()
     if isinstance(value, (numbers.Real, np.bool_)) and math.isfinite(value):
-        return constant(float(value))
+        return constant(value)  # type: ignore[arg-type]
     what = repr(value) if isinstance(value, numbers.Real) else f"a {type(value).__name__}"
     raise UsageError(
         f"a step can use its arguments and finite numbers, not {what}; "
@@ -30,15 +32,40 @@ def as_node(value: Any) -> Node:
 
 
 def apply(op: str, *operands: Any, detail: Any = None) -> Any:
-    """Record an operation, or carry it out in fp64 if no operand is traced."""
+    """Record an operation, or carry it out if no operand is traced: in fp64, or on integers."""
     if any(isinstance(operand, Value) for operand in operands):
         return Value(node(op, *map(as_node, operands), detail=detail))
+    whole = all(np.asarray(operand).dtype.kind in "biu" for operand in operands)
+    if op in INTEGER or (whole and op in integers.MEANINGS):
+        arrays = [whole_array(f"an operand of {op}", operand) for operand in operands]
+        found = integers.MEANINGS[op](detail, *map(integers.unlimited, arrays))
+        return found.astype(np.int64).reshape(found.shape if any(a.ndim for a in arrays) else ())
     return MEANINGS[op](detail, *(np.asarray(operand, np.float64) for operand in operands))
 
 
 def minimum(a: Any, b: Any) -> Any:
     """The smaller of two values. Where they are equal, the gradient may go to either."""
     return -apply("maximum", -a, -b)
+
+
+def logical(op: str, operands: Sequence[Node], binary: frozenset[str]) -> Node | None:
+    """``&``, ``|`` or ``~`` of comparisons and spikes, which any model may use."""
+    if op not in ("and", "or", "invert") or not all(is_binary(x, binary) for x in operands):
+        return None
+    if op == "invert":
+        return node("not", *operands)
+    if op == "or":
+        return node("not", node("not", operands[0]) * node("not", operands[1]))
+    a, b = (x if x.op in ("above", "not") else node("not", node("not", x)) for x in operands)
+    return a * b
+
+
+def _bitwise(op: str, reflected: bool = False) -> Callable[..., Value]:
+    def operator(*values: Any) -> Value:
+        operands = [as_node(value) for value in (values[::-1] if reflected else values)]
+        return Value(logical(op, operands, frozenset()) or node(op, *operands))
+
+    return operator
 
 
 def _refuse(message: str) -> Callable[..., NoReturn]:
@@ -95,7 +122,7 @@ class Value:
                 return 1 / self**-power
             if power == 0.5:
                 return apply("sqrt", self)
-            if power.is_integer() and power <= _LARGEST_POWER:
+            if power % 1 == 0 and power <= _LARGEST_POWER:
                 return math.prod([self] * int(power), start=Value(ONE))
         return apply("exp", power * apply("log", self))
 
@@ -127,17 +154,14 @@ class Value:
     def __ne__(self, other: Any) -> Value:  # type: ignore[override]
         return ~(self == other)
 
-    def __invert__(self) -> Value:
-        return apply("not", self)
-
-    def __and__(self, other: Value) -> Value:
-        return self._truth() * other._truth()
-
-    def __or__(self, other: Value) -> Value:
-        return ~(~self & ~other)
-
-    def _truth(self) -> Value:
-        return self if self.node.op in ("above", "not") else ~~self
+    __invert__ = _bitwise("invert")
+    __and__, __rand__ = _bitwise("and"), _bitwise("and", True)
+    __or__, __ror__ = _bitwise("or"), _bitwise("or", True)
+    __xor__, __rxor__ = _bitwise("xor"), _bitwise("xor", True)
+    __rshift__, __rrshift__ = _bitwise("shr"), _bitwise("shr", True)
+    __lshift__, __rlshift__ = _bitwise("shl"), _bitwise("shl", True)
+    __floordiv__, __rfloordiv__ = _bitwise("div"), _bitwise("div", True)
+    __mod__, __rmod__ = _bitwise("mod"), _bitwise("mod", True)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Value:
         """NumPy's scalars and its functions of the same names work too."""
@@ -179,4 +203,11 @@ _UFUNCS: dict[str, Callable[..., Value]] = {
     "tanh": lambda a: apply("tanh", a),
     "maximum": lambda a, b: apply("maximum", a, b),
     "minimum": minimum,
+    "bitwise_and": _bitwise("and"),
+    "bitwise_or": _bitwise("or"),
+    "bitwise_xor": _bitwise("xor"),
+    "right_shift": _bitwise("shr"),
+    "left_shift": _bitwise("shl"),
+    "floor_divide": _bitwise("div"),
+    "remainder": _bitwise("mod"),
 }
