@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from snnref.cases import drawn, space
 from snnref.cases.case import Setup
 from snnref.conformance.subject import configured
-from snnref.models import Described, model_of, preset
+from snnref.models import Described, default_numerics, model_of, preset, under
 from snnref.spec import Neuron, Numerics, UsageError
 from snnref.spec.backend import Accepts
 from snnref.spec.neuron import CHOICES
@@ -28,7 +28,7 @@ def neurons(**fixed: Any) -> st.SearchStrategy[Neuron]:
 
 def inputs(
     neuron: Described,
-    numerics: str | Numerics = "fp32",
+    numerics: str | Numerics | None = None,
     names: Iterable[str] | None = None,
     *,
     largest: tuple[int, int, int] = (24, 5, 40),
@@ -48,8 +48,9 @@ def inputs(
     if len(largest) != 3 or min(largest) < 1:
         raise UsageError(f"largest is three positive sizes (steps, batch, neurons), not {largest}")
     record, pins = configured(neuron, pins)
-    named = model_of(record).signature.inputs if names is None else names
+    declared = Numerics.named(numerics or default_numerics(record))
+    named = model_of(under(record, declared)).signature.inputs if names is None else names
     accepts = Accepts().updated(ranges=ranges)
-    setup = Setup.of(record, Numerics.named(numerics), named, pins, scalars, accepts=accepts)
+    setup = Setup.of(record, declared, named, pins, scalars, accepts=accepts)
     space.factors(setup)  # so that a missing range is reported at once
     return drawn.cases(setup, largest).map(lambda case: dict(case.inputs))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from typing import Any, Iterable, Mapping
 
 import numpy as np
 
-from snnref.models import model_of
+from snnref.models import model_of, under
 from snnref.spec import Neuron, Numerics, UsageError
 from snnref.spec.backend import Accepts
 from snnref.spec.errors import unknown
 from snnref.spec.presets import describe
-from snnref.spec.signature import Range, Signature, real_array
+from snnref.spec.signature import Range, Signature, real_array, whole_array
 from snnref.tracing import ties
 from snnref.tracing.graph import leaf, replacing
 from snnref.tracing.model import Model
@@ -21,6 +22,8 @@ from snnref.tracing.trace import checked_ranges
 Array = np.ndarray
 #: What ``require`` may name beside the outputs.
 REQUIREMENTS = ("ties", "rounding")
+#: The range of an integer model's input, if it has none of its own.
+_INT16 = (-(2**15), 2**15 - 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +93,7 @@ class Setup:
         accepts: Accepts = Accepts(),  # noqa: B008
     ) -> Setup:
         """Build a setup from what a user typed, and refuse one that makes no sense."""
-        named, pins = set(named), dict(pins or {})
+        named, pins, neuron = set(named), dict(pins or {}), under(neuron, numerics)
         model, untraced = with_ties(model_of(neuron), pins, named)
         names = model.signature
         replaced = set(model_of(neuron).signature.parameters).difference(names.parameters)
@@ -155,6 +158,10 @@ class Setup:
                 f"{name} has no range, so no case can vary it: pin it, or give the model or the "
                 f"check ranges={{{name!r}: (low, high)}} (--range {name}=LOW:HIGH in a shell)"
             )
+        if names.integer:
+            wide = _INT16 if name in names.drives else (-form.largest - 1, form.largest)
+            low, high = self.accepts.ranges.get(name) or names.ranges.get(name) or wide
+            return math.ceil(low), math.floor(high)
         top = 2.0**form.precision if names.is_whole(name) else form.largest
         low, high = self.accepts.ranges.get(name) or names.ranges.get(name) or (-top, top)
         if low > top or high < -top:
@@ -163,6 +170,8 @@ class Setup:
 
     def store(self, values: Any, name: str = "x") -> Array:
         """Round to the format in which an input travels, within its range."""
+        if self.names.integer:
+            return np.array(whole_array(name, values), order="C")
         form = self.names.format_of(name, self.numerics)
         values = np.rint(values) if self.names.is_whole(name) else values
         return np.asarray(np.clip(values, -form.largest, form.largest)).astype(form.dtype)
@@ -178,17 +187,17 @@ class Setup:
         for name, pin in sorted(self.pins.items(), key=lambda item: callable(item[1])):
             if callable(pin):
                 given = {k: inputs.get(k, names.neutral(k)) for k in ties.arguments_of(pin)}
-                pin = pin(**{k: np.asarray(value, np.float64) for k, value in given.items()})
+                pin = pin(**{k: names.widest(k, value) for k, value in given.items()})
             if name in self.named:
                 inputs[name] = self._fit(name, pin, shape)
             else:  # the backend has its own copy, which it may or may not have rounded
-                inputs[name] = np.array(pin, np.float64)
+                inputs[name] = np.array(names.widest(name, pin))
                 if inputs[name].ndim or name in names.matrices:
-                    inputs[name] = inputs[name] + np.zeros(names.shape_of(name, shape))
+                    inputs[name] = inputs[name] + np.zeros(names.shape_of(name, shape), int)
         return inputs
 
     def _fit(self, name: str, values: Any, shape: tuple[int, ...]) -> Array:
-        values, full = np.asarray(values, np.float64), self.names.shape_of(name, shape)
+        values, full = self.names.widest(name, values), self.names.shape_of(name, shape)
         try:
             spread = np.broadcast_to(values, full)
         except ValueError:
@@ -244,7 +253,9 @@ def _fixed(names: Signature, pins: Mapping[str, Any], numerics: Numerics) -> dic
     for name, value in pins.items():
         if name not in names.known_inputs or names.axes(name) == "TBN":
             raise unknown("parameter", name, (*names.parameters, *names.starts))
-        if not callable(value):
+        if not callable(value) and names.integer:
+            value = whole_array(name, value)
+        elif not callable(value):
             value = real_array(name, value).astype(np.float64)
             if not value.size or not (abs(value) <= numerics.format.largest).all():
                 raise UsageError(f"{name} must be finite in {numerics.storage}, not {pins[name]!r}")

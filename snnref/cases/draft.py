@@ -189,10 +189,10 @@ class Draft:
                 state["spikes"] = np.where(inside, state.get("spikes", 0), 0)
             self.wanted[f"{name}0"] = values
         self.wanted["spikes0"] = state.get("spikes", 0)
-        fires = _fires(setup.model)
+        fires = spikes_of_state(setup.model)
         if fires:  # a kernel may derive the last spike from the state, so the two must agree
             cells = self.cells()
-            spikes = fires({**cells.parameters, **cells.start()})["spikes"]
+            spikes = Function({"": fires})({**cells.parameters, **cells.start()})[""]
             self.wanted["spikes0"] = spikes
             for name in (
                 () if setup.varies("spikes0") else set(self.names.starts) & set(self.wanted)
@@ -209,14 +209,8 @@ class Draft:
             )
         for own in (*self.names.drives, *self.cotangents):
             self.wanted[own] = self.values[own].clip(self.wanted.get(own, 0.0))
-        calls, multiple = self.row.get(space.CALLS), self.setup.accepts.multiples[0]
-        chunks: tuple[int, ...] = ()
-        if calls == "chunks" and self.shape[0] > multiple:
-            edges = self.rng.integers(1, self.shape[0] // multiple) + np.arange(2)
-            chunks = tuple(np.diff(np.unique([0, *(edges * multiple), self.shape[0]])).tolist())
-        inputs = self.setup.complete(self.wanted, self.shape)
-        memory = self.row.get(space.MEMORY, "contiguous")
-        return Case(name, inputs, chunks, self.bias_test, memory, calls == "again", self.row)
+        found = assembled(self.setup, name, self.row, self.wanted, self.shape, self.rng)
+        return dataclasses.replace(found, bias_test=self.bias_test)
 
     def margins(self, cells: Cells, state: Mapping[str, Array], x: Any, lag: int) -> Array:
         """The margin ``lag`` steps after this input, if no other follows."""
@@ -224,6 +218,24 @@ class Draft:
         for t in range(lag + 1):
             state = cells.step(dict(state), {**silence, "x": 0.0 if t else x})
         return state[MARGIN]
+
+
+def assembled(
+    setup: Setup,
+    name: str,
+    row: Mapping[str, str],
+    wanted: Mapping[str, Any],
+    shape: Shape,
+    rng: np.random.Generator,
+) -> Case:
+    """The case with these inputs, which is called as its row says."""
+    calls, multiple = row.get(space.CALLS), setup.accepts.multiples[0]
+    chunks: tuple[int, ...] = ()
+    if calls == "chunks" and shape[0] > multiple:
+        edges = rng.integers(1, shape[0] // multiple) + np.arange(2)
+        chunks = tuple(np.diff(np.unique([0, *(edges * multiple), shape[0]])).tolist())
+    memory = row.get(space.MEMORY, "contiguous")
+    return Case(name, setup.complete(wanted, shape), chunks, False, memory, calls == "again", row)
 
 
 @functools.lru_cache(maxsize=256)
@@ -235,7 +247,7 @@ def _unconnected(model: Model) -> Model:
 
 
 @functools.lru_cache(maxsize=256)
-def _fires(model: Model) -> Function | None:
+def spikes_of_state(model: Model) -> graph.Node | None:
     """A step's spikes as a function of the state that it leaves, if that is all they depend on."""
     names, plain = model.signature, graph.values_only({})
     own = {plain(model.step[k]): graph.leaf(f"new {k}") for k in names.states if k != "spikes"}
@@ -243,4 +255,4 @@ def _fires(model: Model) -> Function | None:
     if not spikes.leaves <= {*names.parameters, *(node.detail for node in own.values())}:
         return None
     back = {node: graph.leaf(node.detail[len("new ") :]) for node in own.values()}
-    return Function({"spikes": graph.replacing(back)(spikes)})
+    return graph.replacing(back)(spikes)

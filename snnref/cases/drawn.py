@@ -8,9 +8,9 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
-from snnref.cases import sizes, space, steered
+from snnref.cases import sizes, space
 from snnref.cases.case import Case, Setup
-from snnref.cases.hard import build
+from snnref.cases.hard import aims, build
 
 LARGEST = (24, 5, 40)
 
@@ -20,7 +20,7 @@ def cases(draw: st.DrawFn, setup: Setup, largest: Sequence[int] = LARGEST) -> Ca
     """Hypothesis picks the classes, and shrinks towards the plain ones. A seed does the rest."""
     free = space.factors(setup)
     row = {name: draw(st.sampled_from(classes)) for name, classes in free.items()}
-    aim = draw(st.sampled_from([""] * 8 + ["exact", *steered.AIMS]))
+    aim = draw(st.sampled_from([""] * 8 + aims(setup)[:1] + aims(setup)))
     if aim:
         row = {k: v for k, v in row.items() if k in (*sizes.AXES, space.START, space.CALLS)}
         row[space.AIM] = aim

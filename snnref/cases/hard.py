@@ -11,6 +11,7 @@ import numpy as np
 from snnref.cases import sizes, space, steered
 from snnref.cases.case import Case, Setup
 from snnref.cases.draft import Draft
+from snnref.cases.integer import plan as integer
 from snnref.cases.sizes import Shape
 from snnref.cases.space import AIM, CALLS, COTANGENTS, DRIVE, MEMORY, START, Row
 from snnref.spec.backend import AXES
@@ -37,21 +38,17 @@ _FIRST: dict[str, tuple[Shape, Row]] = {
 def planned(setup: Setup) -> dict[str, tuple[Shape, Row]]:
     """Each case's shape and classes, by name."""
     free = space.factors(setup)
-    first = {name: (sizes.fitted(setup, shape), row) for name, (shape, row) in _FIRST.items()}
-    # A subnormal is lost beside any term of ordinary size.
-    idle = {name: "0" for name, own in free.items() if "0" in own and _is_idle(setup, name)}
-    for name in ("silence", "subnormal"):
-        first[name] = first[name][0], {**first[name][1], **idle}
+    first = integer.first(setup) if setup.names.integer else _first(setup, free)
     if setup.chunked:
         first["chunks"] = sizes.fitted(setup, (9, 2, 7)), {START: "running", CALLS: "chunks"}
-        first["exact-chunks"] = first["chunks"][0], {**first["chunks"][1], AIM: "exact"}
+        first["exact-chunks"] = first["chunks"][0], {**first["chunks"][1], AIM: aims(setup)[0]}
 
     paired = is_paired(setup)
     rows = space.every_pair(tuple(free.items())) if paired else space.each_class(free)
     named = {f"pairs-{k}": row for k, row in enumerate(filter(space.is_allowed, rows))}
     outer = {k: own for k, own in free.items() if k in (*AXES, START, MEMORY, CALLS)}
     outer[MEMORY] = outer.get(MEMORY, ("contiguous",))[:3]  # no aim survives being broadcast
-    for aim in steered.AIMS if paired else ():
+    for aim in aims(setup) if paired else ():
         for k, row in enumerate(space.each_class(outer)):
             named[f"{aim}-{k}"] = {**row, AIM: aim}
     rest = {
@@ -59,16 +56,35 @@ def planned(setup: Setup) -> dict[str, tuple[Shape, Row]]:
         for name, row in named.items()
     }
     for name, shape in sizes.EXTREMES.items():
-        if all(
+        if (not setup.accepts.single or name == "most-steps") and all(
             sizes.fitted(setup, shape) != known for known, _ in (*rest.values(), *first.values())
         ):
             rest[name] = sizes.fitted(setup, shape), {START: "running"}
+    rest.update(integer.aimed(setup) if setup.names.integer else _aimed(setup))
+    return {**first, **dict(sorted(rest.items(), key=lambda item: _cost(item[1][0])))}
+
+
+def aims(setup: Setup) -> list[str]:
+    return list(integer.AIMS if setup.names.integer else steered.AIMS)
+
+
+def _first(setup: Setup, free: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[Shape, Row]]:
+    first = {name: (sizes.fitted(setup, shape), row) for name, (shape, row) in _FIRST.items()}
+    # A subnormal is lost beside any term of ordinary size.
+    idle = {name: "0" for name, own in free.items() if "0" in own and _is_idle(setup, name)}
+    for name in ("silence", "subnormal"):
+        first[name] = first[name][0], {**first[name][1], **idle}
+    return first
+
+
+def _aimed(setup: Setup) -> dict[str, tuple[Shape, Row]]:
+    rest = {}
     for name, shape in (("steps", (520, 1, 3)), ("batch", (2, 1031, 3)), ("neurons", (2, 1, 4133))):
         rest[f"sum-over-{name}"] = sizes.fitted(setup, shape), {AIM: "long-sums"}
     rest["exact-many-tiles"] = sizes.fitted(setup, (3, 1, 1031)), {AIM: "exact"}
     for name, aim in (("rounding-bias", "products' bias"), ("rounding-bias-of-sums", "sums' bias")):
         rest[name] = _bias_shape(setup), {AIM: aim}
-    return {**first, **dict(sorted(rest.items(), key=lambda item: _cost(item[1][0])))}
+    return rest
 
 
 def is_paired(setup: Setup) -> bool:
@@ -104,6 +120,8 @@ def hard_case(setup: Setup, name: str, plan: Mapping[str, tuple[Shape, Row]] | N
 
 def build(setup: Setup, name: str, shape: Shape, row: Row, seed: Any) -> Case:
     with np.errstate(all="ignore"):
+        if setup.names.integer:
+            return integer.build(setup, name, shape, row, seed)
         draft = Draft(setup, row, shape, seed)
         steered.BUILDERS.get(row.get(AIM, ""), Draft.fill)(draft)
         return draft.case(name)

@@ -10,6 +10,7 @@ import numpy as np
 from snnref.cases import sizes
 from snnref.cases.case import Array, Case, Setup
 from snnref.cases.draft import Draft
+from snnref.cases.integer.draft import IntegerDraft
 from snnref.data import idx, nmnist
 from snnref.spec import UsageError
 
@@ -47,6 +48,13 @@ def real_case(setup: Setup, name: str, stimulus: Array, seed: int) -> Case:
     shape = sizes.fitted(setup, (*stimulus.shape[:2], NEURONS))
     stimulus = stimulus[np.ix_(*(np.arange(n) % own for n, own in zip(shape, stimulus.shape[:2])))]
     with np.errstate(all="ignore"):
+        if setup.names.integer:
+            whole = IntegerDraft(setup, {}, shape, seed)
+            whole.fill()
+            currents = stimulus @ whole.rng.normal(0.02, 1, (stimulus.shape[2], shape[2]))
+            span = whole.spans["x"]
+            whole.wanted["x"] = span.clip(span.top / 3 * currents / (currents.std() or 1))
+            return whole.case(name)
         draft = Draft(setup, {}, shape, seed)
         draft.fill()
         currents = stimulus @ draft.rng.normal(0.02, 1, (stimulus.shape[2], shape[2]))

@@ -82,7 +82,7 @@ def _simplifications(setup: Setup, case: Case, violation: Violation) -> Iterator
         low, high = setup.range_of(name)
         return bool(np.all((low <= values) & (values <= high)))
 
-    free = {k: case.inputs[k].astype(np.float64) for k in case.inputs if setup.varies(k)}
+    free = {k: names.widest(k, case.inputs[k]) for k in case.inputs if setup.varies(k)}
     starts = [name for name in names.starts if name in free]
     started = any(free[name].any() for name in starts)
     # All at once, so that the state stays one that the neuron can reach.
@@ -90,6 +90,13 @@ def _simplifications(setup: Setup, case: Case, violation: Violation) -> Iterator
         yield "rest", changed(dict.fromkeys(starts, 0.0))
     for name, values in free.items():
         if name in starts or (started and name in names.parameters):
+            continue
+        if names.integer:
+            least = min(
+                max(int(names.neutral(name)), setup.range_of(name)[0]), setup.range_of(name)[1]
+            )
+            if (values != least).any():
+                yield f"{name} least", changed({name: least})
             continue
         required = name in names.parameters and name not in names.defaults
         plain_value = (0.5 if is_allowed(name, 0.5) else 1.0) if required else names.neutral(name)

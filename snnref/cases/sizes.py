@@ -20,6 +20,8 @@ _POWERS, _LARGE = ((8, 16, 32, 64), (4, 8, 16, 32), (8, 16, 32, 64, 128, 256)), 
 _VOLUME = 8000
 #: A matrix grows with the square of the layer, so such layers stop here.
 LARGEST_WITH_MATRIX = 1024
+#: The same for an integer model, which may add each source in turn.
+_LARGEST_IN_TURN = 67
 
 #: The ends of the space: each axis alone, each two together, and round sizes on all three.
 EXTREMES: dict[str, Shape] = {
@@ -63,6 +65,8 @@ def shape_for(setup: Setup, row: Mapping[str, str], rng: np.random.Generator) ->
 def fitted(setup: Setup, wanted: Sequence[int]) -> Shape:
     """The nearest shape that the kernel takes. If some size had to grow, the small ones shrink."""
     accepts, wanted = setup.accepts, list(wanted)
+    if setup.names.matrices and setup.names.integer:
+        wanted[2] = min(wanted[2], _LARGEST_IN_TURN)
     if setup.names.matrices and wanted[2] > LARGEST_WITH_MATRIX:
         lanes = wanted[1] * wanted[2]
         wanted[2] = LARGEST_WITH_MATRIX if lanes > 65536 else 523

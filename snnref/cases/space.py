@@ -13,6 +13,7 @@ import numpy as np
 
 from snnref.cases import sizes, values
 from snnref.cases.case import Setup
+from snnref.cases.integer import values as whole
 from snnref.spec.backend import AXES
 
 Row = Dict[str, str]
@@ -26,15 +27,17 @@ MEMORY, CALLS, AIM = "the memory", "the calls", "the aim"
 def factors(setup: Setup) -> dict[str, tuple[str, ...]]:
     """The classes of everything that this setup leaves free, the plainest first."""
     names, accepts = setup.names, setup.accepts
-    free = [axis for axis, size in zip(AXES, accepts.sizes) if size is None]
+    free = [axis for axis, size in zip(AXES, accepts.sizes) if size is None and not accepts.single]
     found: dict[str, tuple[str, ...]] = dict.fromkeys(free, sizes.CLASSES)
     if len(found) == 1 and max(size or 0 for size in accepts.sizes) > 300:
         found = dict.fromkeys(found, sizes.CLASSES[:-1])  # equal to that would be too large
-    found[DRIVE] = values.DRIVES
+    found[DRIVE] = whole.DRIVES if names.integer else values.DRIVES
     if any(map(setup.varies, names.cotangents)):
         found[COTANGENTS] = values.COTANGENTS
     for name in filter(setup.varies, names.parameters):
-        found[parameter(name)] = values.Values(setup, name).classes
+        found[parameter(name)] = (whole.Span if names.integer else values.Values)(
+            setup, name
+        ).classes
     if any(map(setup.varies, names.starts)):
         found[START] = ("at rest", "running")
     if accepts.strict:

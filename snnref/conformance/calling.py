@@ -16,6 +16,7 @@ from snnref.spec.errors import Breach, Unavailable, Unsupported, UsageError
 from snnref.spec.signature import Signature, real_array
 
 _MACHINE_ERRORS = ("ENOMEM", "ENOSPC", "EDQUOT", "EROFS", "EACCES", "EPERM", "EMFILE", "ENFILE")
+_ONE_NUMBER = (float, "float", int, "int")
 _OUT_OF_MEMORY = ("can't allocate memory", "out of memory", "resource_exhausted")
 
 
@@ -72,7 +73,7 @@ class Here:
             elif parameter.kind is parameter.POSITIONAL_ONLY and required:
                 raise UsageError(f"{self.name} must take {name} by keyword")
             elif parameter.kind not in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY):
-                arguments.append(Argument(name, required, parameter.annotation in (float, "float")))
+                arguments.append(Argument(name, required, parameter.annotation in _ONE_NUMBER))
         return arguments
 
     def invoke(self, call: Call) -> dict[str, np.ndarray]:

@@ -9,8 +9,10 @@ import numpy as np
 
 from snnref.cases import hard, space
 from snnref.cases.case import Case, Setup
+from snnref.cases.integer import sweep
 from snnref.conformance.result import Failure, Result
 from snnref.conformance.trial import Trial, judged
+from snnref.judge.integer_replay import rails
 from snnref.judge.verdict import Coverage
 
 #: Canaries cost two more judgements for each output, so they fly on the smaller cases first.
@@ -33,6 +35,7 @@ class Evidence:
         self.seen_for: collections.Counter[str] = collections.Counter()
         self.shapes: list[tuple[int, ...]] = []
         self.fired = False
+        self.rails: set[str] = set()
         #: The pairs of classes in the cases that were judged, and in those that were declined.
         self.pairs: set[Any] = set()
         self.lost: set[Any] = set()
@@ -40,6 +43,7 @@ class Evidence:
     def count(self, trial: Trial) -> None:
         result = self.result
         result.cases += 1
+        self.rails |= trial.judgement.rails
         for name, coverage in trial.judgement.outputs.items():
             result.outputs.setdefault(name, Coverage()).merge(coverage)
         if trial.violation:
@@ -158,9 +162,15 @@ class Evidence:
         gaps = [] if setup.accepts.strict else ["strided inputs (see strict)"]
         gaps += [] if self.unbiased else ["biased rounding"]
         gaps += [] if setup.chunked else ["runs in several calls"]
+        plan = sweep.sweep_of(setup) if setup.names.integer else None
+        parts = {
+            pair for pair in self.pairs if (space.AIM, "sweep") in pair and pair[1][0] == sweep.PART
+        }
+        swept = f"{plan.words}; " if plan and len(parts) == plan.cases else ""
         return (
             (f"covered {how} of the classes of sizes and values, " if reached else "covered ")
             + f"up to {steps:,} steps, {batch:,} samples, {size:,} neurons and {lanes:,} lanes; "
+            + swept
             + f"not covered: {', '.join([*gaps, 'larger sizes', 'values outside the ranges'])}"
         )
 
@@ -169,9 +179,13 @@ class Evidence:
         result, setup = self.result, self.setup
         if result.hidden:
             hidden = " and ".join(result.hidden)
-            result.notes.append(
-                f"weaker grade: without {hidden}, the bounds grow from step to step"
-            )
+            weakness = "the bounds grow from step to step"
+            if setup.names.integer:
+                weakness = "an error there shows only if it changes what was returned"
+            result.notes.append(f"weaker grade: without {hidden}, {weakness}")
+        if setup.names.integer:
+            unreached = [words for words in rails(setup.model) if words not in self.rails]
+            result.notes += [f"no value ran past {'; nor '.join(unreached)}"] if unreached else []
         if not result.outputs["spikes"].ties:
             result.notes.append("no exact tie was reached, so > and >= were not told apart")
         if result.missing:

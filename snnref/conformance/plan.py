@@ -30,7 +30,7 @@ def plan(
             found += [
                 (subject, subject.setup(neuron, declared, settings, scalars, **accepts))
                 for neuron in dict.fromkeys(wanted or subject.default_neurons())
-                for declared in dict.fromkeys(numerics or subject.traits.numerics)
+                for declared in dict.fromkeys(numerics or subject.default_numerics(neuron))
             ]
             if len(family) > 1:  # it starts again when its turn comes
                 subject.close()

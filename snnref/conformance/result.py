@@ -152,6 +152,8 @@ class Result:
 
 
 def _short(array: np.ndarray) -> str:
+    if array.dtype.kind in "iu":
+        return str(array.flat[:144].tolist())
     return "[" + ", ".join(f"{value:.9g}" for value in array.astype(np.float64).flat[:144]) + "]"
 
 

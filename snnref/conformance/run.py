@@ -58,7 +58,8 @@ def check(
             of outputs; or a backend's name, ``"module:function"`` or ``"file.py:function"``.
         neuron: a :class:`Neuron`, a model or a preset's name. The default is the backend's
             own, or else the simplest of the paper's neurons that fits its arguments.
-        numerics: a :class:`Numerics` or its name. The default is ``"fp32"``.
+        numerics: a :class:`Numerics` or its name. The default is ``"fp32"``, or ``"int"`` for
+            an integer model.
         examples: how many cases Hypothesis draws, on top of the fixed hard ones.
         seed: seeds those draws.
         scalars: the parameters to pass as one value for the whole layer, or ``True`` for all.
@@ -89,7 +90,7 @@ def check(
         result = replay_case(subject, Path(replay), neuron, numerics, settings, accepts)
     else:
         neuron = subject.default_neurons()[0] if neuron is None else neuron
-        numerics = subject.traits.numerics[0] if numerics is None else numerics
+        numerics = subject.default_numerics(neuron)[0] if numerics is None else numerics
         setup = subject.setup(neuron, numerics, settings, scalars, **accepts)
         check_draws(examples, seed)
         stimuli = {} if data is None else load_stimuli(data, seed)

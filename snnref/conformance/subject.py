@@ -12,7 +12,7 @@ from snnref.cases.case import Array, Case, Setup, steady_names, with_ties
 from snnref.conformance import registry
 from snnref.conformance.calling import Call, Here
 from snnref.conformance.isolated import Isolated
-from snnref.models import Described, model_of, preset
+from snnref.models import Described, is_integer, model_of, preset, under
 from snnref.spec import Neuron, Numerics, UsageError
 from snnref.spec import vocabulary as lif
 from snnref.spec.errors import Breach, unknown
@@ -84,6 +84,10 @@ class Subject:
         plain: list[Described] = [] if "alpha" in self.required else ["paper.lif"]
         return [*plain, "paper.cuba"] if "alpha" in self.arguments else plain
 
+    def default_numerics(self, neuron: Described) -> tuple[str, ...]:
+        record = registry.neuron(neuron) if isinstance(neuron, str) else neuron
+        return ("int",) if is_integer(record) else self.traits.numerics
+
     def setup(
         self,
         neuron: Described,
@@ -95,6 +99,7 @@ class Subject:
     ) -> Setup:
         """``settings`` change conventions of the neuron and pin parameters."""
         record, pins = configured(neuron, settings or {})
+        record = under(record, Numerics.named(numerics))
         base = model_of(record)
         unused = set(base.signature.spare)
         pins = {**{k: v for k, v in self.traits.pins.items() if k not in unused}, **pins}
@@ -170,7 +175,7 @@ class Subject:
             else:
                 continue
             if name in takes.floats and not array.ndim:
-                values[name] = float(array)
+                values[name] = int(array) if names.is_whole(name) else float(array)
             else:
                 arrays[name] = to_layout(setup, name, array)
         earlier = None

@@ -54,6 +54,9 @@ def run_case(subject: Subject, setup: Setup, case: Case) -> Trial:
 
 def _can_start_from(setup: Setup, name: str, state: Array) -> bool:
     """A value at the format's end may have saturated."""
+    if setup.names.integer:
+        low, high = setup.range_of(name)
+        return state.dtype.kind in "biu" and low <= int(state.min()) <= int(state.max()) <= high
     values, (low, high) = state.astype(np.float64), setup.range_of(name)
     top = setup.names.format_of(name, setup.numerics).largest
     return bool(np.all((low <= values) & (values <= high) & (abs(values) < top)))
@@ -79,7 +82,7 @@ def _run_in_chunks(subject: Subject, setup: Setup, case: Case) -> Trial:
                 last = pieces[-1].outputs.get(output)
                 if last is None or not _can_start_from(setup, state, last[-1]):
                     return run_case(subject, setup, dataclasses.replace(case, chunks=()))
-                inputs[state] = setup.store(last[-1].astype(np.float64), state)
+                inputs[state] = setup.store(names.widest(state, last[-1]), state)
         pieces.append(run_piece(inputs))
         if pieces[-1].violation:
             return pieces[-1]

@@ -95,8 +95,9 @@ def fingerprint(neuron: Neuron | Model, numerics: Numerics, case: Case) -> str:
     plain = isinstance(neuron, Neuron) and not callable(neuron.surrogate)
     what = repr(neuron) if plain else repr(neuron_to_json(neuron).get("model", {}).get("nodes"))
     digest = hashlib.sha256(f"({what}, {declared}, {case.chunks!r})".encode())
+    kind = "<i8" if numerics.integer else "<f8"
     for name, array in sorted(case.inputs.items()):
-        digest.update(f"{name}{array.shape}".encode() + array.astype("<f8").tobytes())
+        digest.update(f"{name}{array.shape}".encode() + array.astype(kind).tobytes())
     return digest.hexdigest()[:10]
 
 

@@ -9,7 +9,6 @@ from typing import Any, Mapping, NamedTuple
 
 import numpy as np
 
-from snnref.judge.ball import Array
 from snnref.tracing.graph import Node
 from snnref.tracing.spelling import spelt
 

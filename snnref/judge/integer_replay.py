@@ -121,8 +121,8 @@ def judge_integers(
     for steps, values in windows(model, inputs, outputs):
         shape, void = outputs["spikes"][steps].shape, False
         found = {name: values.value(output) for name, output in _predictions(model).items()}
-        for value in (value for value in found.values() if value.void is not None):
-            void = void | np.broadcast_to(value.void, shape)
+        for where in (each.void for each in found.values() if each.void is not None):
+            void = void | np.broadcast_to(where, shape)
         for name in (name for name in order if name in outputs):
             right = np.broadcast_to(found[name].n, shape)
             numbers, strange = _as_int64(outputs[name][steps])

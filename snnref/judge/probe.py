@@ -9,9 +9,10 @@ import numpy as np
 
 from snnref.judge.ball import Array, Ball
 from snnref.judge.block import Recording, Where
+from snnref.judge.integer_replay import expected
 from snnref.judge.replay import Run, replay
 from snnref.judge.trace import split_trace
-from snnref.models import Described, model_of
+from snnref.models import Described, model_of, under
 from snnref.spec import Neuron, Numerics
 
 
@@ -53,6 +54,10 @@ def band(
     neuron: Described, trace: Mapping[str, Any], numerics: Numerics, name: str = "v"
 ) -> tuple[Array, Array]:
     """The centre and radius allowed for a state (recorded or not), or for ``grad_x``."""
+    if numerics.integer:
+        model = model_of(under(neuron, numerics))
+        centre = expected(model, *split_trace(model, trace), name)
+        return centre, np.zeros(centre.shape)
     with np.errstate(all="ignore"):
         recording = _recording(neuron, trace, numerics, name)
         if name in recording.model.step:

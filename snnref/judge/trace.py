@@ -16,7 +16,7 @@ from snnref.judge.compare import Scorer, Violated
 from snnref.judge.integer_replay import judge_integers
 from snnref.judge.replay import replay
 from snnref.judge.verdict import Judgement, Violation
-from snnref.models import Described, is_integer, model_of, under
+from snnref.models import Described, default_numerics, model_of, under
 from snnref.spec import Numerics, UsageError
 from snnref.spec.errors import unknown
 from snnref.spec.signature import Signature, real_array
@@ -44,7 +44,7 @@ def judge_trace(
     Raises:
         UsageError: for an unknown name, or an input that is missing, misshapen or not finite.
     """
-    declared = Numerics.named(numerics or ("int" if is_integer(neuron) else "fp32"))
+    declared = Numerics.named(numerics or default_numerics(neuron))
     return _judge(model_of(under(neuron, declared)), trace, declared, bias_test, impatient=False)
 
 

@@ -52,11 +52,17 @@ def is_integer(neuron: Described) -> bool:
     return isinstance(found, Model) and found.signature.integer
 
 
+def default_numerics(neuron: Described) -> str:
+    return "int" if is_integer(neuron) else "fp32"
+
+
 def under(neuron: Described, numerics: Numerics) -> Any:
     """The neuron as these numerics judge it: ``"int"`` makes an integer model of a step."""
     found = preset(neuron)
     if is_integer(found) and not numerics.integer:
-        raise UsageError(f"{found.name} is an integer model: its numerics are int, not {numerics.name}")
+        raise UsageError(
+            f"{found.name} is an integer model: its numerics are int, not {numerics.name}"
+        )
     if not numerics.integer:
         return found
     if isinstance(found, Neuron):

@@ -32,7 +32,9 @@ def simulate(
         parameter and of the starting state, shaped as its input is.
     """
     if numerics is not None and Numerics.named(numerics).name not in ("int", "fp64"):
-        raise UsageError(f"the reference runs in fp64 or in int, not in {Numerics.named(numerics).name}")
+        raise UsageError(
+            f"the reference runs in fp64 or in int, not in {Numerics.named(numerics).name}"
+        )
     found = preset(neuron) if numerics is None else under(neuron, Numerics.named(numerics))
     if isinstance(found, Neuron) and found.surrogate in CHOICES["surrogate"]:
         return layer.simulate(found, **inputs)  # by hand, so that it can witness the tracer

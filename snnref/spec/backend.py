@@ -25,6 +25,7 @@ class Accepts:
     ranges: Mapping[str, Range] = dataclasses.field(default_factory=dict)
     require: Iterable[str] = ()
     strict: bool = False
+    single: bool = False
 
     def __post_init__(self) -> None:
         for field in ("multiple_of", "ranges"):
@@ -106,6 +107,8 @@ def backend(**traits: Any) -> Callable[[Function], Function]:
     ``batch``, ``neurons``, ``multiple_of``, ``layout``, ``ranges``, ``require`` and ``strict``.
 
     Args:
+        single: whether it is one neuron, which runs each lane in turn. Sizes then test nothing,
+            so the cases are fewer and smaller.
         where: where it runs, for reports. A function is called before the first case, with the
             ``neuron`` if it names that, and raises ``Unavailable`` if the backend cannot run here.
         neuron: the neuron to check when the caller names none.

@@ -70,8 +70,10 @@ MEANINGS: dict[str, Callable[..., Any]] = {
 }
 #: Where an operation has no value, from its operands, and why.
 _UNDEFINED: dict[str, tuple[Callable[..., Any], str]] = {
-    **dict.fromkeys(("shr", "shl"), (lambda a, n: n < 0, "shifts by a negative number")),
-    **dict.fromkeys(("div", "mod"), (lambda a, b: b == 0, "divides by zero")),
+    "shr": (lambda a, n: n < 0, "shifts by a negative number"),
+    "shl": (lambda a, n: n < 0, "shifts by a negative number"),
+    "div": (lambda a, b: b == 0, "divides by zero"),
+    "mod": (lambda a, b: b == 0, "divides by zero"),
     "count": (lambda e, slope, unit, most: unit < 1, "counts in units that are not positive"),
 }
 _GROWING = ("add", "neg", "mul", "abs", "dot", "shl", "div")
@@ -106,7 +108,9 @@ class _Step:
             return _Value(unlimited(found), {})
         if node.op == "accumulate":
             return self._accumulated(node)
-        operands = [(self.outer if self.outer and node.op == "dot" else self).value(x) for x in node.args]
+        operands = [
+            (self.outer if self.outer and node.op == "dot" else self).value(x) for x in node.args
+        ]
         numbers = [operand.numbers for operand in operands]
         needed: list[Any] = [True] * len(operands)
         if node.op == "where":

@@ -22,7 +22,9 @@ MOST_NODES, MOST_TERMS = 400, 200
 _RESERVED = ("neuron", "numerics", "chunks", "strict", "step", "sample", "snnref")
 
 _NOT_WHOLE = {
-    **{op: op for op in ("sqrt", "tanh", "sigmoid", "side", "stored", "derived", "floor", "detach")},
+    **{
+        op: op for op in ("sqrt", "tanh", "sigmoid", "side", "stored", "derived", "floor", "detach")
+    },
     **dict.fromkeys(("exp", "log"), "exp, log or a traced power: write 1 << n"),
     "reciprocal": "/: write // or >>",
 }

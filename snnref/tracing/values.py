@@ -49,11 +49,13 @@ def minimum(a: Any, b: Any) -> Any:
 
 
 def logical(op: str, operands: Sequence[Node], binary: frozenset[str]) -> Node | None:
-    """``&``, ``|`` or ``~`` of comparisons and spikes, which any model may use."""
-    if op not in ("and", "or", "invert") or not all(is_binary(x, binary) for x in operands):
+    """``&``, ``|``, ``^`` or ``~`` of comparisons and spikes, which any model may use."""
+    if op not in ("and", "or", "xor", "invert") or not all(is_binary(x, binary) for x in operands):
         return None
     if op == "invert":
         return node("not", *operands)
+    if op == "xor":
+        return node("where", operands[0], node("not", operands[1]), operands[1])
     if op == "or":
         return node("not", node("not", operands[0]) * node("not", operands[1]))
     a, b = (x if x.op in ("above", "not") else node("not", node("not", x)) for x in operands)

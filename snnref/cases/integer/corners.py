@@ -48,7 +48,7 @@ def _corners_of(each: Node) -> Iterator[Node]:
 
 @functools.lru_cache(maxsize=128)
 def corners(model: Model) -> tuple[Node, ...]:
-    """The spike's margin comes first. A corner that an input reaches later is also looked ahead to."""
+    """The spike's margin comes first. A corner that x reaches later is also looked ahead to."""
     names = model.signature
     found = [model.firing.args[0]]
     found += [c for each in graph.ordered(model.step.values()) for c in _corners_of(each)]

@@ -52,7 +52,9 @@ class IntegerDraft:
             return np.array(span.draw(kind, shape, rng))
         values, rest = span.draw("anywhere", shape, rng), span.clip(0)
         if span.size <= FEW:  # events, which are dense in some samples and rare in others
-            values = np.where(rng.random(shape) < rng.uniform(0.1, 1.2, (shape[1], 1)), values, rest)
+            values = np.where(
+                rng.random(shape) < rng.uniform(0.1, 1.2, (shape[1], 1)), values, rest
+            )
         else:  # each lane has its own scale, and most lean upwards, so that some of them fire
             lean = span.draw("anywhere", shape, rng)
             values = np.where(rng.random(shape) < 0.6, np.maximum(values, lean), values)
@@ -96,7 +98,9 @@ class IntegerDraft:
         if set(starts) - set(self.placed):
             values = self.first_step()
             for _ in range(4):
-                drives = {k: self.drive(k, "ordinary", (1, *self.shape[1:])) for k in self.names.drives}
+                drives = {
+                    k: self.drive(k, "ordinary", (1, *self.shape[1:])) for k in self.names.drives
+                }
                 values = self.advanced(values.changed({k: given(x[0]) for k, x in drives.items()}))
             self.wanted.update({name: values.leaves[name[:-1]].n for name in starts})
         for name in self.placed:

@@ -33,7 +33,7 @@ def first(setup: Setup) -> dict[str, tuple[Shape, Row]]:
 
 
 def aimed(setup: Setup) -> dict[str, tuple[Shape, Row]]:
-    """Enough lanes for each corner, from a chosen start and on the way from rest. Then the sweep."""
+    """Enough lanes for each corner, from a chosen start and from rest. Then the sweep."""
     count, names = len(corners.corners(setup.model)), setup.names
     placed = [setup.varies(k) and setup.has_range(k) for k in names.starts if k != "spikes0"]
     shared = any(setup.varies(name) for name in setup.scalars)

@@ -61,9 +61,10 @@ def sweep_of(setup: Setup) -> Sweep | None:
     ahead = [(name, 1) for name in names.drives if not starts and setup.accepts.steps != 1]
     options = []
     for digits in dict.fromkeys([(*lanes, *ahead), tuple(lanes)]):
-        count, columns = math.prod(size[name] for name, _ in digits), []
+        count: int = math.prod([size[name] for name, _ in digits])
+        columns: list[str] = []
         for name in sorted(free, key=size.__getitem__):
-            if count * math.prod(size[k] for k in (*columns, name)) <= most:
+            if count * math.prod([size[k] for k in (*columns, name)]) <= most:
                 columns.append(name)
         options += [(digits, own, True, count) for own in (columns, []) if count <= most]
     each = tuple(digit for digit in lanes if 1 < size[digit[0]] <= MOST_IN_TURN)
@@ -71,7 +72,11 @@ def sweep_of(setup: Setup) -> Sweep | None:
     for digits, columns, jointly, count in options:
         rounds = math.prod(size[name] for name in columns)
         batch = 1 if setup.accepts.single else min(-(-count // 256), 16)
-        wanted = (1 + max(step for _, step in digits), batch, min(-(-count // batch) * rounds, 4096))
+        wanted = (
+            1 + max(step for _, step in digits),
+            batch,
+            min(-(-count // batch) * rounds, 4096),
+        )
         shape = sizes.fitted(setup, wanted)
         stride = -(-count // shape[1])
         cases = -(-stride * rounds // shape[2])

@@ -74,4 +74,6 @@ class Span:
         kinds = ["anywhere", "anywhere", "any size"]
         if kind == "mixed":
             kinds += ["near an end", "near an end", "edges", "lowest", "highest"]
-        return np.choose(rng.integers(len(kinds), size=shape), [self.draw(k, shape, rng) for k in kinds])
+        return np.choose(
+            rng.integers(len(kinds), size=shape), [self.draw(k, shape, rng) for k in kinds]
+        )
