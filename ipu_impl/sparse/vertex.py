@@ -35,11 +35,14 @@ _REAL = (*PARAMETERS, *SUMS, "weights", "v", "v0", "d_x", "d_slots", "d_spikes")
 
 
 def is_sparse(roles: Mapping[str, Any]) -> bool:
-    return any(callable(role) or role in _ROLES and role not in ROLES for role in roles.values())
+    return any(
+        callable(role) or isinstance(role, tuple) or role in _ROLES and role not in ROLES
+        for role in roles.values()
+    )
 
 
 def _name(role: Any) -> str:
-    """The array or size that a role stands for, or nothing for a number or a function."""
+    """The array or size that a role stands for, or nothing if the role is no string."""
     return role.lstrip("+").replace(".T", "") if isinstance(role, str) else ""
 
 
@@ -50,9 +53,10 @@ class _Vertex:
         self.path, self.name, self.roles, self.flags = path, name, roles, flags
         self.fields = fields_of(path, name, roles, flags)
         self.takes: set[str] = set()
-        self.gives: dict[str, str] = {}  # by field
+        self.gives: dict[str, tuple[str, ...]] = {}  # by field: one array, or several side by side
         for field, role in roles.items():
-            self._note(field, role)
+            for each in self._side_by_side(field) if isinstance(role, tuple) else (role,):
+                self._note(field, each)
         ranks = {_name(role): self.fields[field].rank for field, role in roles.items()}
         counted = any(ranks.get(name) for name in ("count", "listed", "near_count"))
         summing = "grad_weights" in ranks and 0 not in (ranks.get("count"), ranks.get("listed"))
@@ -63,6 +67,22 @@ class _Vertex:
             if name == "counts":
                 raise UsageError(f"{self.name} has one number for 'counts': call it 'count'")
             self.sizes.update({axis: 1 for axis in AXES[name] if axis != "batch" or self.batched})
+
+    @property
+    def outputs(self) -> list[str]:
+        return [name for names in self.gives.values() for name in names]
+
+    def _side_by_side(self, field: str) -> tuple[str, ...]:
+        """The arrays in a field that holds, for each sample, one after the other."""
+        names = self.roles[field]
+        lists = {"indices", "near_indices"}, {"count", "listed", "near_count"}
+        written = self.fields[field].direction in ("output", "inout")
+        if not (written and names and any(kind.issuperset(names) for kind in lists)):
+            raise UsageError(
+                f"{self.name}.{field} cannot hold {names!r}: a tuple names an output's lists, or "
+                "its counts"
+            )
+        return names
 
     def _note(self, field: str, role: Any) -> None:
         direction, name = self.fields[field].direction, _name(role)
@@ -76,9 +96,9 @@ class _Vertex:
         if direction == "state" and name in AXES and self.fields[field].rank:
             raise UsageError(f"{place} is plain state, so it cannot hold the array {role!r}")
         if direction in ("output", "inout") and name in NEEDS:
-            if name in self.gives.values():
-                raise UsageError(f"{self.name} has two fields that give {name!r}")
-            self.gives[field] = name
+            if name in self.outputs:
+                raise UsageError(f"{self.name} gives {name!r} twice")
+            self.gives[field] = (*self.gives.get(field, ()), name)
             self.takes.update([_BEFORE[name]] if self._carries(field) else [])
         else:
             self.takes.update(arguments_of(role, _NAMES) if callable(role) else [name] * bool(name))
@@ -101,6 +121,8 @@ class _Vertex:
         role, name = self.roles[field], _name(self.roles[field])
         if callable(role):
             return np.asarray(role(**{key: case[key] for key in arguments_of(role, _NAMES)}))
+        if isinstance(role, tuple):
+            return np.stack([self._zeros(each, case) for each in role], int(self.batched))
         if not name:
             return np.asarray(role)
         if self._carries(field):
@@ -108,10 +130,13 @@ class _Vertex:
         elif role.startswith("+"):
             value = case[f"+{name}"]
         elif field in self.gives:
-            value = np.zeros([case[axis] for axis in AXES[name] if axis != "batch" or self.batched])
+            value = self._zeros(name, case)
         else:
             value = case[name][0] if name in self.scalars else case[name]
         return np.transpose(value) if role.endswith(".T") else np.asarray(value)
+
+    def _zeros(self, name: str, case: Mapping[str, Any]) -> np.ndarray:
+        return np.zeros([case[axis] for axis in AXES[name] if axis != "batch" or self.batched])
 
     def _connect(self, graph: ipu.Graph, field: str, values: np.ndarray, zeroed: bool) -> Any:
         """``values`` has a row for each copy."""
@@ -148,7 +173,7 @@ class _Vertex:
         fields = {field: self._connect(graph, field, v, zeroed) for field, v in values.items()}
         step = graph.add_compute_set(self.name)
         graph.add_vertices(step, self.name, np.arange(len(parts)), fields, 1)
-        if any({"capacity", "part_capacity"} & {*AXES[name]} for name in self.gives.values()):
+        if any({"capacity", "part_capacity"} & {*AXES[name]} for name in self.outputs):
             # A list may have spare slots. Any other element that is left unwritten is judged.
             options = dataclasses.replace(options, allow=(*options.allow, "unwritten-output"))
         outputs = {}
@@ -156,10 +181,15 @@ class _Vertex:
             running.start(graph, ipu.Execute(step), numerics, options)
         ) as engine:
             engine.run()
-            for field, name in self.gives.items():
+            for field, names in self.gives.items():
                 found = engine.read(field).astype(np.float64).reshape(values[field].shape)
-                found = found.swapaxes(1, 2) if self.roles[field].endswith(".T") else found
-                outputs[name] = found.reshape([case[axis] for axis in AXES[name]])
+                role = self.roles[field]
+                if isinstance(role, tuple):
+                    arrays = list(found.reshape(case["batch"], len(role), -1).swapaxes(0, 1))
+                else:
+                    arrays = [found.swapaxes(1, 2) if role.endswith(".T") else found]
+                for name, array in zip(names, arrays):
+                    outputs[name] = array.reshape([case[axis] for axis in AXES[name]])
         return outputs
 
 
@@ -195,7 +225,7 @@ def sparse_kernel(
         where=f"{path.name} on {running.where(options.place)}",
         run=run,
         takes=frozenset(first.takes),
-        gives=frozenset(first.gives.values()),
+        gives=frozenset(first.outputs),
         added=frozenset(added),
         scalars=frozenset(first.scalars),
         sizes=first.sizes,

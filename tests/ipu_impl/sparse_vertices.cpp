@@ -54,6 +54,30 @@ public:
   }
 };
 
+// Sorts a whole batch. A sample's two lists lie side by side, and so do their lengths.
+class SortBatch : public Vertex {
+public:
+  Input<Vector<float>> v;
+  Output<Vector<unsigned>> lists, lengths;
+  unsigned batch, fault;
+
+  bool compute() {
+    const unsigned size = v.size() / batch;
+    for (unsigned b = 0; b < batch; ++b) {
+      unsigned used[2] = {0, 0};
+      for (unsigned n = 0; n < size; ++n) {
+        const float potential = v[b * size + n];
+        const unsigned k = potential <= 1;
+        if (potential > 0.5f)
+          lists[(fault == 1 ? k * batch + b : 2 * b + k) * size + used[k]++] = n;
+      }
+      lengths[2 * b] = used[0];
+      lengths[2 * b + 1] = used[1] + (fault == 2 ? used[0] : 0);
+    }
+    return true;
+  }
+};
+
 // Each worker lists its own share of the neurons.
 class Share : public MultiVertex {
 public:

@@ -16,6 +16,14 @@ JOBS = {
         roles("v=v fired=indices near=near_indices numFired=count numNear=near_count"),
         {"threshold": 1, "level": 0.9, "capacity": lambda neurons: neurons},
     ),
+    "SortBatch": (
+        {
+            **roles("v=v batch=batch"),
+            "lists": ("indices", "near_indices"),
+            "lengths": ("count", "near_count"),
+        },
+        {"threshold": 1, "level": 0.5, "capacity": lambda neurons: neurons},
+    ),
     "Share": (
         roles("fired=spikes parts=part_indices lengths=part_counts pitch=part_capacity"),
         {"parts": 6},
@@ -54,6 +62,7 @@ def check(vertex, fault=0, changes=(), **settings):
     [
         ("Choose", None, {"indices"}),
         ("Sort", None, {"indices"}),
+        ("SortBatch", None, {"indices"}),
         ("Share", None, {"indices"}),
         ("Merge", None, {"indices"}),
         ("Step<{type}>", "fp32", {"x", "v"}),
@@ -79,6 +88,8 @@ def test_a_right_vertex_passes(vertex, numerics, outputs):
         ("Choose", 7, "65535 is out of range"),
         ("Sort", 1, "listed twice"),
         ("Sort", 2, "out of range"),
+        ("SortBatch", 1, "indices: at sample"),
+        ("SortBatch", 2, "at sample"),
         ("Share", 1, "listed twice"),
         ("Merge", 1, "indices|counts"),
         ("Step<{type}>", 1, "x: at sample"),
@@ -104,6 +115,12 @@ def test_a_declared_freedom_is_allowed():
     with pytest.raises(SparseCheckFailed, match="would pass with numerics='fp16,accumulator=fp16"):
         check("Step<{type}>", 3, numerics="fp16")
     assert check("Step<{type}>", 3, numerics="ipu-fp16,accumulator=fp16")
+
+
+def test_counts_may_be_named_one_by_one():
+    assert check("Choose", 0, {"ends": ("count", "listed")})
+    with pytest.raises(SparseCheckFailed):
+        check("Choose", 0, {"ends": ("listed", "count")})
 
 
 def test_cases_are_made_to_fit():
@@ -142,6 +159,9 @@ def test_an_output_that_the_host_must_clear_needs_allow():
         ("Back", {}, {"numerics": "fp16"}, "computes in fp32"),
         ("Choose", {"lower": "beta"}, {}, "pass level="),
         ("Choose", {"upper": "beta"}, {}, "pass threshold="),
+        ("Choose", {"v": ("indices", "near_indices")}, {}, "a tuple names an output's lists"),
+        ("Choose", {"ends": ("count", "indices")}, {}, "a tuple names an output's lists"),
+        ("Choose", {"ends": ("count", "count")}, {}, "gives 'count' twice"),
         ("Step<{type}>", {"decay": "bias"}, {}, "pass beta="),
     ],
 )
