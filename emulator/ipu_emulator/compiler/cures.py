@@ -7,8 +7,9 @@ import shlex
 from pathlib import Path
 from typing import Callable, Iterator
 
+from ipu_emulator.compiler.build import UnknownVertex
 from ipu_emulator.errors import CompileError
-from ipu_emulator.graph import Codelets
+from ipu_emulator.graph.model import Codelets
 
 IPU, NO_IPU, WRITABLE = "-D__IPU__", "-U__IPU__", "-DIPU_EMULATOR_WRITABLE_INPUTS"
 _MEANINGS = {
@@ -45,6 +46,12 @@ def _next_flags(error: CompileError, codelets: Codelets) -> Iterator[str]:
         yield "-std=c++20"
 
 
+def _only_a_class_is_missing(first: CompileError, now: CompileError, cure: tuple[str, ...]) -> bool:
+    """The source's own errors are gone, and not because a macro has hidden the code."""
+    missing = isinstance(now, UnknownVertex) and not isinstance(first, UnknownVertex)
+    return missing and not {IPU, NO_IPU} & set(cure)
+
+
 def _search(
     error: CompileError, codelets: Codelets, attempt: Callable[[Codelets], object]
 ) -> tuple[str, ...]:
@@ -62,6 +69,8 @@ def _search(
                 attempt(codelets.with_flags(*cure))
                 return cure
             except CompileError as other:
+                if _only_a_class_is_missing(error, other, cure):
+                    return cure
                 if str(other) != str(failure):  # the flag made a difference
                     pending.append((cure, other))
     return ()
@@ -74,5 +83,6 @@ def advise(error: CompileError, codelets: Codelets, attempt: Callable[[Codelets]
         meanings = "; ".join(_MEANINGS[flag] for flag in error.cure if flag in _MEANINGS)
         advice = f"It compiles with {shlex.join(error.cure)}" + f": {meanings}" * bool(meanings)
         error.args = (f"{error}\n{advice}.",)
-    elif _MISSING.search(str(error)):
-        error.args = (f"{error}\nThe flag -I FOLDER says where to find a header.",)
+    elif missing := _MISSING.search(str(error)):
+        folder = _folder_of(missing[1], codelets.path) or "FOLDER"
+        error.args = (f"{error}\nName the header's folder with the flag -I {folder}.",)

@@ -80,8 +80,8 @@ struct StringRef : std::string {
 class Type {
 public:
   enum Kind { NONE, LOGICAL, SIGNED, UNSIGNED, REAL };
-  constexpr Type(const char *name = "", unsigned size = 0, Kind kind = NONE)
-      : name(name), size(size), kind(kind) {}
+  constexpr Type() : Type("", 0, NONE) {}
+  constexpr Type(const char *name, unsigned size, Kind kind) : name(name), size(size), kind(kind) {}
   StringRef toString() const { return name; }
   bool isFloatingPoint() const { return kind == REAL; }
   bool operator==(const Type &other) const { return !std::strcmp(name, other.name); }
@@ -94,7 +94,8 @@ public:
 };
 inline std::ostream &operator<<(std::ostream &out, const Type &type) { return out << type.name; }
 
-constexpr Type BOOL{"bool", 1, Type::LOGICAL}, HALF{"half", 2, Type::REAL},
+// They are not const, since programs bind them to plain references.
+static Type BOOL{"bool", 1, Type::LOGICAL}, HALF{"half", 2, Type::REAL},
     FLOAT{"float", 4, Type::REAL}, CHAR{"char", 1, Type::SIGNED},
     SIGNED_CHAR{"signed char", 1, Type::SIGNED}, UNSIGNED_CHAR{"unsigned char", 1, Type::UNSIGNED},
     SHORT{"short", 2, Type::SIGNED}, UNSIGNED_SHORT{"unsigned short", 2, Type::UNSIGNED},
@@ -118,7 +119,8 @@ class Interval {
   std::size_t low, high;
 
 public:
-  Interval(std::size_t begin = 0, std::size_t end = 0) : low(begin), high(end) {}
+  Interval() : Interval(0, 0) {}
+  Interval(std::size_t begin, std::size_t end) : low(begin), high(end) {}
   std::size_t begin() const { return low; }
   std::size_t end() const { return high; }
   std::size_t lower() const { return low; }
@@ -190,7 +192,7 @@ template <typename T, typename Result = void>
 using IfNumber = typename std::enable_if<IsNumber<T>::value, Result>::type;
 
 // The element type that is nearest to one of the host's.
-template <typename T> constexpr Type typeOf() {
+template <typename T> Type typeOf() {
   return std::is_same<T, bool>::value        ? BOOL
          : std::is_same<T, char>::value      ? CHAR
          : std::is_same<T, IeeeHalf>::value  ? HALF
