@@ -10,6 +10,7 @@ from snnref.spec.errors import UsageError
 from snnref.spec.signature import Signature
 from snnref.tracing.graph import ARITY, Node, constant, leaf, node, ordered
 from snnref.tracing.model import Model
+from snnref.tracing.ties import Formula
 from snnref.tracing.trace import MOST_NODES, checked, checked_ranges
 
 _SETTINGS = {
@@ -45,6 +46,17 @@ def graph_from_json(record: Mapping[str, Any]) -> dict[str, Node]:
     return {name: nodes[position] for name, position in record["outputs"].items()}
 
 
+def formula_to_json(formula: Formula) -> dict[str, Any]:
+    return {"arguments": formula.arguments, **graph_to_json({"value": formula.expression})}
+
+
+def formula_from_json(record: Mapping[str, Any]) -> Formula:
+    found = Formula(graph_from_json(record)["value"], list(record["arguments"]))
+    if not found.expression.leaves <= set(found.arguments):
+        raise UsageError("an expression uses a name that is not among its arguments")
+    return found
+
+
 def to_json(model: Model) -> dict[str, Any]:
     return {
         "name": model.name,
@@ -56,7 +68,9 @@ def to_json(model: Model) -> dict[str, Any]:
 
 def from_json(record: Mapping[str, Any]) -> Model:
     try:
-        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in record["signature"].items()}
+        fields: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in record["signature"].items()
+        }
         fields["defaults"] = {k: float(v) for k, v in fields["defaults"].items()}
         names = Signature(**fields)
         own = {k: v for k, v in names.ranges.items() if k in names.inputs}

@@ -12,7 +12,7 @@ import numpy as np
 from snnref.spec import Neuron, Numerics
 from snnref.spec.network import Dense, Network, Spiking
 from snnref.spec.sparse import Sparsity
-from snnref.spec.trainer import Arrays
+from snnref.spec.training import Arrays
 from snnref.spec.vocabulary import unknown
 
 
@@ -25,6 +25,11 @@ class SparseCase(NamedTuple):
     x: np.ndarray
     d_spikes: np.ndarray
     updates: int = 0
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """Of the input, and then of each layer."""
+        return tuple(math.prod(shape) for shape in self.network.shapes[::2])
 
 
 @dataclasses.dataclass(frozen=True)

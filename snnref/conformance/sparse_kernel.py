@@ -5,10 +5,10 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, Iterator, Mapping
 
+from snnref.cases.sparse_kernel import HARD, kernel_case
+from snnref.conformance.sparse import SparseCheckFailed, merged
 from snnref.judge import Judgement, Violation
-from snnref.sparse.check import SparseCheckFailed, merged
-from snnref.sparse.kernel_cases import HARD, kernel_case
-from snnref.sparse.kernel_judge import judge_kernel
+from snnref.judge.sparse_kernel import judge_kernel
 from snnref.spec import Neuron, Numerics, Unsupported, UsageError, preset
 from snnref.spec.network import whole
 from snnref.spec.neuron import FIELDS

@@ -11,12 +11,12 @@ from typing import Any, Mapping
 
 import numpy as np
 
+from snnref.cases.sparse_kernel import Case
 from snnref.judge import Judgement, Violation, judge_trace
 from snnref.judge.arithmetic import Ball, Matrix, Rounded, Terms
 from snnref.judge.compare import Scorer
+from snnref.judge.network_lists import judge_lists
 from snnref.judge.verdict import Coverage
-from snnref.sparse.kernel_cases import Case
-from snnref.sparse.lists import judge_lists
 from snnref.spec import Neuron, Numerics
 from snnref.spec.sparse_kernel import AXES, SparseKernel
 from snnref.spec.sparse_lists import SpikeLists
