@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+from typing import Any, Iterator
 
 import torch
 from torch import Tensor
@@ -58,6 +59,19 @@ def micro_batch(arguments: dict[str, Any], index: int, options: Options) -> dict
         return as_operand(tensor.narrow(0, index * size, size) if tensor.dim() else tensor)
 
     return map_tensors(part, arguments)
+
+
+@contextlib.contextmanager
+def lent(arguments: dict[str, Any], index: int, options: Options) -> Iterator[dict[str, Any]]:
+    """A micro-batch whose edits in place are written back to the caller's tensors."""
+    part = micro_batch(arguments, index, options)
+    copies = [tensor.detach() for tensor in tensors_in(part)]
+    versions = [tensor._version for tensor in copies]
+    yield part
+    for given, tensor, version in zip(tensors_in(arguments), copies, versions):
+        if tensor._version != version and tensor.dtype == given.dtype and given.is_contiguous():
+            with torch.inference_mode(given.is_inference()):
+                given.detach().view(options._micro_batches, -1)[index].copy_(tensor.flatten())
 
 
 def gathered(outputs: list[Any], options: Options) -> Any:

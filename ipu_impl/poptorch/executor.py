@@ -189,6 +189,7 @@ class PoplarExecutor:
             if optimizer._device_state is not self._state:
                 for name, loaded in (optimizer._device_state or {}).items():
                     self._state.setdefault(name, {}).update(loaded)
+                self._update.write(optimizer._take_loaded_settings(), self._compiled().hosts)
             optimizer._device_state = self._state
             optimizer._device_settings = self._update.settings(self._compiled().hosts)
 
@@ -311,9 +312,9 @@ class PoplarExecutor:
         count, outputs = accumulated * replicas, []
         gradients: dict[str, Tensor] = {}
         for k in range(count):
-            part = batching.micro_batch(arguments, iteration * count + k, self.options)
             watch = Pass(self._owner, self._training)
-            tensors = tensors_in(self._forward(device, k % replicas, part, watch))
+            with batching.lent(arguments, iteration * count + k, self.options) as part:
+                tensors = tensors_in(self._forward(device, k % replicas, part, watch))
             watch.require_shapes(self._path, self._shapes)
             if watch.path != self._path:
                 warnings.warn(

@@ -52,6 +52,7 @@ class Optimizer(torch.optim.Optimizer):
     #: What the rule keeps for each weight, and PopART's name for that.
     _STATE: ClassVar[dict[str, str]] = {"mean": "Accl1", "square": "Accl2", "step": "Step"}
     _loaded = False  #: whether it has loaded a state that no model has taken yet
+    _loaded_rates: list[tuple[float, float]] | None = None
 
     def __init__(self, params: Any, *args: Any, **kwargs: Any) -> None:
         name, known = type(self).__name__, (*self._TORCH, *self._EXTRA)
@@ -85,14 +86,17 @@ class Optimizer(torch.optim.Optimizer):
                 for name, kept in self._device_state.items()
                 for key, value in kept.items()
             }
-            settings = {**(self._device_settings or {}), "stand_in_version": torch.tensor(2)}
-        return {"ipu_state": state, "ipu_param": settings, **super().state_dict()}
+            settings = copy.deepcopy(self._device_settings or {})
+        ours = {"ipu_state": state, "ipu_param": settings, "stand_in_version": 2}
+        return {**ours, **super().state_dict()}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if not {"ipu_state", "ipu_param"} <= state_dict.keys():
             raise RuntimeError("Only the state of a poptorch.optim optimizer can be loaded.")
         state, settings = copy.deepcopy((state_dict["ipu_state"], state_dict["ipu_param"]))
-        version = None if settings is None else int(settings.pop("stand_in_version", 0))
+        version = None
+        if settings is not None:  # the first version kept its number among the settings
+            version = settings.pop("stand_in_version", state_dict.get("stand_in_version", 0))
         if version not in (None, 1, 2):
             raise RuntimeError("This optimizer state is from PopTorch, or from a later stand-in.")
         if version == 2:  # the first version had the rules' own form
@@ -105,6 +109,15 @@ class Optimizer(torch.optim.Optimizer):
         super().load_state_dict(state_dict)
         self._device_state, self._device_settings = state, settings
         self._loaded = state is not None
+        self._loaded_rates = self._rates()
+
+    def _rates(self) -> list[tuple[float, float]]:
+        return [(group["lr"], group["weight_decay"]) for group in self.param_groups]
+
+    def _take_loaded_settings(self) -> dict[str, torch.Tensor]:
+        """A checkpoint's ``ipu_param``, once, unless the groups have been edited since."""
+        rates, self._loaded_rates = self._loaded_rates, None
+        return self._device_settings or {} if rates == self._rates() else {}
 
 
 class SGD(Optimizer, torch.optim.SGD):

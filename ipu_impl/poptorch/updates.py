@@ -55,6 +55,7 @@ class Update:
         self._groups = {id(weight): group for group in groups for weight in group["params"]}
         for group in groups:
             self._validate(group)
+        self._written: dict[str, Tensor] = {}  # settings from a checkpoint, by PopART's names
         marks = getattr(optimizer, "variable_attrs", None)
         self._compiled = [self._constants(group, marks) for group in groups]
 
@@ -102,8 +103,9 @@ class Update:
         start = {"square": 1.0} if self._extra.get("use_tf_variant") else {}
         return {
             name: {
-                key: 0 if key == "step" else torch.full(weight.shape, start.get(key, 0.0))
+                key: 0.0 if key == "step" else torch.full(weight.shape, start.get(key, 0.0))
                 for key in self._kept
+                if key != "mean" or self._defaults.get("centered", True)
             }
             for name, weight in weights.items()
             if weight.requires_grad
@@ -122,7 +124,25 @@ class Update:
                     "weightDecayScaleFactor0": 1 - rate * decay,
                 }
             found.update({f"{key}___specific___{name}": value for key, value in numbers.items()})
-        return {name: torch.tensor(float(value)) for name, value in found.items()}
+        return {name: self._written.get(name, torch.tensor(float(x))) for name, x in found.items()}
+
+    def write(self, settings: Mapping[str, Tensor], hosts: Mapping[str, Tensor]) -> None:
+        """Take a checkpoint's settings where they differ from the optimizer's."""
+        own = self.settings(hosts)
+        self._written = {k: v for k, v in settings.items() if k in own and v != own[k]}
+        self.loss_scaling = float(self._written.get("lossScaling_FLOAT", self.loss_scaling))
+        for name, host in hosts.items():
+            if not any(key.endswith(f"___specific___{name}") for key in self._written):
+                continue
+            suffix, values = f"___specific___{name}", {**own, **self._written}
+            if self._rule is rules.sgd:
+                rate = float(values[f"scaledLearningRate0{suffix}"]) * self.loss_scaling
+                shrink = 1 - float(values[f"weightDecayScaleFactor0{suffix}"])
+                decay = shrink / rate if rate else 0.0
+            else:
+                rate, decay = (float(values[k + suffix]) for k in ("learningRate", "weightDecay"))
+            group = self._groups.get(id(host), self._defaults)
+            self._groups[id(host)] = {**group, "lr": rate, "weight_decay": decay}
 
     def changes(
         self,

@@ -119,3 +119,19 @@ def test_64_bit_types_are_narrowed_and_inputs_are_left_alone():
     out, count = poptorch.inferenceModel(net)(x, torch.tensor([2**32 + 1] * 4))
     assert (out.dtype, count.dtype, count[0]) == (torch.float32, torch.int32, 2)
     assert torch.equal(x.float(), batch()[0])
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_an_edit_to_an_input_reaches_the_caller_once(mode):
+    class Edit(torch.nn.Module):
+        def forward(self, x, y):
+            x[:, 0] += 1
+            return x + y
+
+    model = poptorch.inferenceModel(Edit(), poptorch.Options().deviceIterations(2))
+    with mode():
+        x, y = torch.arange(8.0).view(4, 2), torch.ones(4, 2)
+        for _ in range(2):
+            result = model(x, y)
+    assert torch.equal(x, torch.arange(8.0).view(4, 2) + torch.tensor([2, 0]))
+    assert torch.equal(y, torch.ones(4, 2)) and torch.equal(result, x + y)

@@ -126,6 +126,37 @@ def test_a_checkpoint_brings_its_settings_to_a_live_model():
     assert_same_weights(model, saved)
 
 
+@pytest.mark.parametrize("kind", [optim.SGD, optim.AdamW])
+@pytest.mark.parametrize(("edit", "rate"), [(None, 0.25), (0.125, 0.125)])
+def test_a_checkpoint_holds_the_rate_that_the_device_had(kind, edit, rate):
+    model, optimizer = trained(lambda p: kind(p, 0.25), 1)
+    optimizer.param_groups[0]["lr"] = 0.5  # a scheduler's step, which was never sent
+    net, saved = copy.deepcopy(model.model), optimizer.state_dict()
+    resumed = kind(net.parameters(), 1.0)
+    resumed.load_state_dict(saved)
+    if edit:
+        resumed.param_groups[0]["lr"] = edit
+    again = poptorch.trainingModel(net, optimizer=resumed)
+    for sent in (rate, resumed.param_groups[0]["lr"]):
+        optimizer.param_groups[0]["lr"] = sent
+        model.setOptimizer(optimizer)
+        for each in (model, again):
+            each(*batch())
+        assert_same_weights(model, again)
+        assert resumed.state_dict()["ipu_param"] == optimizer.state_dict()["ipu_param"]
+        again.setOptimizer(resumed)
+
+
+@pytest.mark.parametrize("kind", [optim.SGD, optim.Adam, optim.RMSprop, optim.LAMB])
+def test_saved_state_is_floats_that_each_step_changes(kind):
+    model, optimizer = trained(lambda p: kind(p, 0.1), 1)
+    before = optimizer.state_dict()
+    model(*batch())
+    after = optimizer.state_dict()["ipu_state"]
+    assert not any(torch.equal(value, after[name]) for name, value in before["ipu_state"].items())
+    assert {t.dtype for t in (*after.values(), *before["ipu_param"].values())} == {torch.float32}
+
+
 def test_state_in_the_first_format_still_loads():
     net = Net()
     optimizer = optim.SGD(net.parameters(), 1.0, 0.5)
