@@ -108,10 +108,10 @@ class Block:
         dropped = {*dict(recording.constants), *names.matrices}
         self.parameters = {k: self.constant(k) for k in names.parameters if k not in dropped}
 
-    def windows(self, stepwise: bool) -> list[slice]:
+    def windows(self) -> list[slice]:
         # Matrix products pay for reading the matrix, so their windows take more rows.
         elements = max(_WINDOW, 128 * self.lanes[1] if self.recording.names.matrices else 0)
-        length = 1 if stepwise else max(elements // (self.lanes[0] * self.lanes[1]), 1)
+        length = max(elements // (self.lanes[0] * self.lanes[1]), 1)
         return [slice(t, min(t + length, self.steps)) for t in range(0, self.steps, length)]
 
     def at(self, steps: slice) -> Where:

@@ -14,6 +14,9 @@ from snnref.judge.plan import Anchor, Plan, Recurrence, now
 from snnref.judge.sums import Total
 from snnref.tracing.graph import ZERO, Node
 
+#: A window of fewer steps is not worth a second evaluation.
+_FEW_STEPS = 8
+
 
 class Observer(Protocol):
     """Receives each prediction. ``at`` indexes the output that is predicted."""
@@ -162,7 +165,7 @@ class Run:
     """One recurrence over one block. Iterating gives each window's steps and values.
 
     If the backend recorded every state, all steps of a window are predicted at once. Otherwise
-    the windows are single steps, and the hidden states' intervals are carried along.
+    the hidden states' intervals are first carried through it, step by step.
     """
 
     def __init__(
@@ -180,7 +183,7 @@ class Run:
         self.constants = Constants(block.parameters, recording.matrix, *plan.kinds(taped))
         self.whole = {name for name in recurrence.states if recording.names.is_whole(name)}
         self.last: dict[str, Ball] = {}
-        self.finished = False
+        self.finished = self.lost = False
         self.hidden = [name for name in recurrence.states if not self._is_anchored(name)]
 
     @classmethod
@@ -214,30 +217,57 @@ class Run:
         return self.block.recorded(rest, steps) if kind == "now" else self.read(name, steps)
 
     def __iter__(self) -> Iterator[tuple[slice, Evaluation]]:
-        windows = self.block.windows(stepwise=bool(self.hidden))
+        windows = self.block.windows()
         self.last.update(self._carry({k: self.last[k] for k in self.hidden}))
         for steps in reversed(windows) if self.reverse else windows:
-            states = dict(self.last)
-            values = self.evaluation(steps, states)
-            current = {}
-            for name in (name for name in self.recurrence.anchors if name not in self.hidden):
-                current[name] = values.value(self.recurrence.anchors[name].value)
-                current[name] = states[now(name)] = current[name].spread_to(values.shape)
-                states[name] = self._shifted(self.last[name], current[name])
-            for name in self.hidden if self.reverse else ():
-                states[now(name)] = self._estimate(name, values)
-            yield steps, values
-            self.last = {
-                k: value[:1] if self.reverse else value[-1:] for k, value in current.items()
-            }
-            self.last.update(self._advance(values, states))
-            if (
-                self.arithmetic.exact
-                and steps is not windows[0 if self.reverse else -1]
-                and self._is_lost()
-            ):
+            states = self._anchored(steps)
+            if not self.hidden:
+                yield steps, self.evaluation(steps, states)
+            elif steps.stop - steps.start < _FEW_STEPS or self.arithmetic.numerics.time == "any":
+                yield from (each[:2] for each in self._stepwise(steps, states))
+            else:
+                yield self._joined([(t, own) for t, _, own in self._stepwise(steps, states)])
+            if self.lost:
                 return
         self.finished = True
+
+    def _anchored(self, steps: slice) -> dict[str, Ball]:
+        """The states that follow from the record, before and after each of these steps."""
+        states: dict[str, Ball] = {}
+        values = self.evaluation(steps, states)
+        for name in (name for name in self.recurrence.anchors if name not in self.hidden):
+            current = values.value(self.recurrence.anchors[name].value).spread_to(values.shape)
+            states[now(name)], states[name] = current, self._shifted(self.last[name], current)
+            self.last[name] = current[:1] if self.reverse else current[-1:]
+        return states
+
+    def _stepwise(
+        self, window: slice, anchored: Mapping[str, Ball]
+    ) -> Iterator[tuple[slice, Evaluation, dict[str, Ball]]]:
+        """Carries the hidden states through a window, or until no proof is left."""
+        order = range(window.stop - window.start)
+        final = 0 if self.reverse else self.block.steps - 1
+        for k in reversed(order) if self.reverse else order:
+            step = slice(window.start + k, window.start + k + 1)
+            states = {name: value[k : k + 1] for name, value in anchored.items()}
+            states.update({name: self.last[name] for name in self.hidden})
+            values = self.evaluation(step, states)
+            for name in self.hidden if self.reverse else ():
+                states[now(name)] = self._estimate(name, values)
+            yield step, values, states
+            self.last.update(self._advance(values, states))
+            self.lost = self.arithmetic.exact and step.start != final and self._is_lost()
+            if self.lost:
+                return
+
+    def _joined(self, taken: list[tuple[slice, dict[str, Ball]]]) -> tuple[slice, Evaluation]:
+        """Once the states are known at each step, all else is predicted at once."""
+        steps, each = zip(*(taken[::-1] if self.reverse else taken))
+        shape, window = (1, *self.block.lanes), slice(steps[0].start, steps[-1].stop)
+        states = {k: concatenate(*(own[k].spread_to(shape) for own in each)) for k in each[0]}
+        carried = {*self.hidden, *map(now, self.hidden)}.intersection(states)
+        states.update(self._carry({name: states[name] for name in carried}))
+        return window, self.evaluation(window, states)
 
     def _shifted(self, last: Ball, current: Ball) -> Ball:
         """Each step's predecessor, in the order of the replay."""
