@@ -23,9 +23,10 @@ class Ball:
             the inherited error of v − m·v shrink by 1 − m, and not grow by 1 + m.
         factors: what was multiplied to get it, less any exact zeros and ones.
         steady: whether it is the same at every step.
+        fraction: its last place, up to 1, once exact arithmetic has worked that out.
     """
 
-    __slots__ = ("c", "r", "depth", "risk", "slopes", "factors", "steady", "_size", "_top")
+    __slots__ = "c r depth risk slopes factors steady fraction _size _top".split()
 
     def __init__(
         self,
@@ -38,6 +39,7 @@ class Ball:
     ) -> None:
         self.c, self.r, self.depth, self.risk = c, r, depth, risk
         self.slopes, self.factors, self.steady = slopes, factors, False
+        self.fraction: Array | None = None
         self._size: Any = None
         self._top: float | None = None
 

@@ -98,6 +98,8 @@ class Evaluation:
 
     def _function(self, node: Node, *operands: Node) -> Terms:
         values = [self.value(operand) for operand in operands]
+        for value in values if node.leaves <= self.constants.names else ():
+            value.steady = True
         return [self._atom(node, self.arithmetic.function(node.op, values), values)]
 
     @staticmethod

@@ -19,6 +19,9 @@ from snnref.judge.sums import Matrix, Total
 from snnref.spec import Numerics
 from snnref.spec.numerics import FORMATS
 
+#: Where every maths library gives a function's value exactly.
+_EXACT_AT = {"exp": 0, "log": 1, "sqrt": 1, "tanh": 0, "sigmoid": 0}
+
 
 def lowest_bit(values: Array) -> Array:
     """The largest power of two that divides each value; infinity for zero."""
@@ -29,6 +32,13 @@ def lowest_bit(values: Array) -> Array:
 
 def is_power_of_two(values: Array) -> Array:
     return abs(np.frexp(values)[0]) == 0.5
+
+
+def _fraction(factor: Ball) -> Array:
+    """How much finer a factor can make the last place of a product."""
+    if factor.fraction is None:
+        factor.fraction = np.minimum(lowest_bit(factor.c), 1)
+    return factor.fraction
 
 
 class Exact(Rounded):
@@ -66,8 +76,8 @@ class Exact(Rounded):
             return found
         quantum = lowest_bit(found.c)
         if len(found.factors) > 2:  # whichever are multiplied first must stay in range too
-            small = functools.reduce(np.multiply, (np.minimum(abs(f.c), 1) for f in found.factors))
-            quantum = np.where((small >= self.tiny * self.span) | (found.c == 0), quantum, 0)
+            finest = functools.reduce(np.multiply, map(_fraction, found.factors))
+            quantum = np.where((finest >= self.tiny) | (found.c == 0), quantum, 0)
         result = self._certify(found.c, abs(found.c), quantum, found.r)
         result.factors = found.factors
         return result if 2 * result.top < self.largest else self._at_risk(result, result.reach)
@@ -94,6 +104,8 @@ class Exact(Rounded):
         exact: Any = op in intervals.UNROUNDED
         if op == "reciprocal":  # exact for a power of two, unless division is itself approximate
             exact = is_power_of_two(c) & (self.numerics.function_ulps <= 1)
+        if op in _EXACT_AT and operands[0].steady:  # a constant, such as a decay of sigmoid(0)
+            exact = (operands[0].c == _EXACT_AT[op]) & (self.numerics.function_ulps <= 1)
         return self.given(c).widened(sum(x.spread for x in operands) + 1.0 * np.logical_not(exact))
 
     def dot(self, vector: Ball, matrix: Matrix, binary: bool) -> Terms:

@@ -69,7 +69,7 @@ def bindsnet_lif(
         "tau": (1, 32),
         "v_rest": (-0.5, 0.25),
         "v_th": (0.5, 2),
-        "v_reset": (-0.5, 0.25),
+        "v_reset": (-0.5, 0.75),  # it may lie above v_th, so that only the timer stops a spike
         "refractory": (0, 5),
         "timer": (0, 4),
     },
