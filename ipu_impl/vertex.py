@@ -228,6 +228,16 @@ def _shaped(
             if values.size < like.size:
                 continue
             values = values.sum() if like.ndim == 0 else values
-        with np.errstate(over="ignore"):
-            results[role] = np.asarray(values).reshape(like.shape).astype(numerics.dtype)
+        results[role] = _narrowed(np.asarray(values).reshape(like.shape), numerics)
     return results
+
+
+def _narrowed(values: np.ndarray, numerics: Numerics) -> np.ndarray:
+    """A wider field's values in the storage type. They overflow as the vertex's own would."""
+    with np.errstate(over="ignore"):
+        stored = values.astype(numerics.dtype)
+    if numerics.overflow != "inf":
+        beyond = np.isinf(stored) & np.isfinite(values)
+        largest = np.finfo(stored.dtype).max if numerics.overflow == "saturate" else np.nan
+        stored[beyond] = np.copysign(largest, values[beyond])
+    return stored

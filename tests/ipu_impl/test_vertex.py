@@ -38,6 +38,16 @@ def test_the_example_passes_and_another_neuron_does_not(numerics, tmp_path):
         snnref.check(lif, numerics=numerics, tie="ge", save_to=tmp_path)
 
 
+@pytest.mark.parametrize(
+    "numerics, expected", [("ipu-fp16", -65504), ("ipu-fp16-nan", np.nan), ("fp16", -np.inf)]
+)
+def test_a_float_field_overflows_as_the_numerics_say(numerics, expected):
+    lif, x = runpy.run_path(str(EXAMPLE))["lif"], np.zeros((3, 1, 1), np.float16)
+    case = {"x": x, "beta": 1.0, "threshold": 0.0, "d_spikes": x - 60000}
+    found = lif(neuron=snnref.preset("paper.lif"), numerics=snnref.Numerics.named(numerics), **case)
+    np.testing.assert_array_equal(found["grad_v0"], [[expected]])
+
+
 def test_whole_sequences_in_flat_and_two_dimensional_edges():
     backend = vertex_backend(SOURCE, "Whole", WHOLE, backward=("Rows", ROWS))
     assert "grad_beta" in snnref.check(backend, NEURON, examples=2).outputs
