@@ -7,7 +7,10 @@ import contextlib
 import dataclasses
 from pathlib import Path
 
+import numpy as np
+
 from snnref.cli import options as shared
+from snnref.cli import traces
 from snnref.conformance import registry
 from snnref.conformance.identify import identify_backend
 from snnref.conformance.isolated import TIMEOUT
@@ -15,7 +18,7 @@ from snnref.conformance.offline import declared, read_trace
 from snnref.conformance.subject import Subject, split_settings
 from snnref.diagnosis.search import Diagnosis, diagnose
 from snnref.diagnosis.words import sentences
-from snnref.files.traces import TEXT_SUFFIXES, TraceFile
+from snnref.files.traces import Reading, TraceFile, is_trace
 from snnref.report.record import write_json
 from snnref.spec import Neuron, Numerics, UsageError, preset
 from snnref.spec.settings import parse_settings
@@ -23,10 +26,9 @@ from snnref.spec.vocabulary import signature_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "subject", metavar="TRACE|BACKEND", help="an npz or CSV trace, or a backend"
-    )
+    parser.add_argument("subject", metavar="TRACE|BACKEND", help="a trace, or a backend")
     shared.add_declaration(parser)
+    traces.add_reading(parser)
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every fit as JSON")
 
 
@@ -36,8 +38,9 @@ def run(options: argparse.Namespace) -> int:
     settings = parse_settings(options.set)
     fields, pins = split_settings(settings)
     expected = preset(options.neuron, **fields) if options.neuron else None
-    if path.suffix.lower() in (".npz", *TEXT_SUFFIXES) or path.is_file():
-        diagnosis = _from_file(path, options.numerics, expected or Neuron(**fields), pins)
+    if is_trace(path):
+        base = expected or Neuron(**fields)
+        diagnosis = _from_file(path, traces.reading(options), options.numerics, base, pins)
     else:
         numerics = Numerics.named(options.numerics or "fp32")
         with contextlib.closing(Subject(options.subject, TIMEOUT)) as subject:
@@ -49,9 +52,10 @@ def run(options: argparse.Namespace) -> int:
     return 0 if diagnosis.fits and diagnosis.backward != "unexplained" else 1
 
 
-def _from_file(path: Path, numerics: str | None, base: Neuron, pins: dict[str, float]) -> Diagnosis:
-    everything = signature_of(Neuron(current=True, recurrence="self", reset="set"))
-    file = TraceFile.read(path, lambda _: everything)
+def _from_file(
+    path: Path, reading: Reading, numerics: str | None, base: Neuron, pins: dict[str, float]
+) -> Diagnosis:
+    file = TraceFile.read(path, reading=reading)
     declaration = declared(path, file.meta, "paper.lif", numerics, {})[1]
     held, recurrent = {*file.arrays, *pins}, file.arrays.get("recurrent")
     full = recurrent is not None and recurrent.ndim == 2 and len(set(recurrent.shape)) == 1
@@ -59,7 +63,7 @@ def _from_file(path: Path, numerics: str | None, base: Neuron, pins: dict[str, f
         current="alpha" in held,
         recurrence="full" if full else "self" if "recurrent" in held else "none",
         reset="set",
-        count="multi" if "spikes0" in file.arrays and file.arrays["spikes0"].max() > 1 else "one",
+        count="multi" if np.any(file.arrays.get("spikes0", 0) > 1) else "one",
     )
     inputs, outputs = read_trace(
         dataclasses.replace(file, names=signature_of(widest)), widest, declaration, pins

@@ -6,24 +6,28 @@ import argparse
 from pathlib import Path
 
 from snnref.cli import options as shared
+from snnref.cli import traces
 from snnref.conformance.offline import MANIFEST, verify_folder, verify_trace
 from snnref.spec.settings import parse_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "path",
+        "paths",
+        nargs="+",
         type=Path,
         metavar="TRACE|DIR",
-        help="an npz or CSV trace, or a folder from `snnref gen`",
+        help="a trace, in one file, several or a folder of them; or a folder from `snnref gen`",
     )
     shared.add_declaration(parser)
+    traces.add_reading(parser)
     shared.add_reports(parser)
 
 
 def run(options: argparse.Namespace) -> int:
-    path = options.path.parent if options.path.name == MANIFEST else options.path
-    shared.check_reports(options, path, path / MANIFEST)
-    verify = verify_folder if path.is_dir() else verify_trace
-    result = verify(path, options.neuron, options.numerics, parse_settings(options.set))
-    return shared.finish(options, [result])
+    paths = [path.parent if path.name == MANIFEST else path for path in options.paths]
+    shared.check_reports(options, *paths, paths[0] / MANIFEST)
+    how = options.neuron, options.numerics, parse_settings(options.set), traces.reading(options)
+    if len(paths) == 1 and (paths[0] / MANIFEST).exists():
+        return shared.finish(options, [verify_folder(paths[0], *how)])
+    return shared.finish(options, [verify_trace(paths, *how)])

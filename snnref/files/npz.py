@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import csv
 import json
 import math
 import tokenize
 import zipfile
 import zlib
 from pathlib import Path
-from typing import IO, Any, Mapping
+from typing import IO, Any, Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -29,10 +31,28 @@ _DAMAGE = (
     SyntaxError,
     RuntimeError,
     MemoryError,
+    csv.Error,
     tokenize.TokenError,
     zipfile.BadZipFile,
     zlib.error,
 )
+
+
+class Unreadable(UsageError):
+    """A file that cannot be read. The message names it, and the cause."""
+
+
+@contextlib.contextmanager
+def reading_errors(path: Path) -> Iterator[None]:
+    """Whatever a damaged file raises becomes a message that names it."""
+    try:
+        yield
+    except zipfile.BadZipFile as error:
+        raise Unreadable(f"cannot read {path}: it is damaged, or no npz file ({error})") from None
+    except Unreadable:
+        raise
+    except _DAMAGE as error:
+        raise Unreadable(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
 
 
 def write_npz(
@@ -48,9 +68,11 @@ def write_npz(
         np.savez(stream, **plain)
 
 
-def read_npz(path: Path, newest: int = VERSION) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The arrays, and the description that snnref stored beside them, if any."""
-    try:
+def read_npz(
+    path: Path, newest: int = VERSION, only: Collection[str] | None = None
+) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """The arrays, or ``only`` some, and the description that snnref stored beside them, if any."""
+    with reading_errors(path):
         with zipfile.ZipFile(path) as archive:
             members = archive.infolist()
             total = sum(member.file_size for member in members)
@@ -64,16 +86,13 @@ def read_npz(path: Path, newest: int = VERSION) -> tuple[dict[str, np.ndarray], 
                 name = member.filename[:-4] if member.filename.endswith(".npy") else member.filename
                 if name in arrays:
                     raise ValueError(f"it holds {name} twice")
-                with archive.open(member) as stream:
-                    _inspect(name, stream, member.file_size)
-                    stream.seek(0)
-                    arrays[name] = np.lib.format.read_array(stream, allow_pickle=False)
+                if name.endswith(".pkl"):
+                    raise ValueError("it is a pickle from torch.save; use numpy.savez")
+                if only is None or name in (*only, META):
+                    with archive.open(member) as stream:
+                        arrays[name] = read_array(name, stream, member.file_size)
         meta = json.loads(str(arrays.pop(META))) if META in arrays else {"version": VERSION}
         check_version(meta, newest)
-    except zipfile.BadZipFile as error:
-        raise UsageError(f"cannot read {path}: it is damaged, or no npz file ({error})") from None
-    except _DAMAGE as error:
-        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
     return arrays, meta
 
 
@@ -84,8 +103,8 @@ def check_version(meta: Any, newest: int) -> None:
         raise ValueError(f"its format version is {version!r}, and this snnref reads {known}")
 
 
-def _inspect(name: str, stream: IO[bytes], stored: int) -> None:
-    """Refuse an array by its header, before any memory is set aside for it."""
+def read_array(name: str, stream: IO[bytes], stored: int) -> np.ndarray:
+    """An array is refused by its header, before any memory is set aside for it."""
     version = np.lib.format.read_magic(stream)
     old, new = np.lib.format.read_array_header_1_0, np.lib.format.read_array_header_2_0
     shape, _, dtype = (old if version == (1, 0) else new)(stream)
@@ -96,3 +115,5 @@ def _inspect(name: str, stream: IO[bytes], stored: int) -> None:
         raise ValueError(
             f"{name} is damaged: its shape needs {claimed:,} bytes, and it has {held:,}"
         )
+    stream.seek(0)
+    return np.lib.format.read_array(stream, allow_pickle=False)

@@ -1,206 +1,159 @@
-"""Traces as CSV: one row for each step, sample and neuron, and one column for each name."""
+"""Traces as tables: long, wide, or a list of spikes; with a header, or named by the user."""
 
 from __future__ import annotations
 
 import csv
 import io
-import re
+import itertools
 from pathlib import Path
-from typing import Iterator, Mapping, Sequence
+from typing import Mapping, Sequence
 
 import numpy as np
-from charset_normalizer import from_bytes
 
 from snnref._files import atomic_write
+from snnref.files.arrange import arranged
+from snnref.files.fields import Field, Spare, check_commas, group, name_and_index
+from snnref.files.npz import reading_errors
+from snnref.files.reading import AXES, LIF_FAMILY, SKIP, Contents, Request
+from snnref.files.text import Rows, Start, find_start
 from snnref.spec import UsageError
-from snnref.spec.errors import unknown
 from snnref.spec.signature import Signature
 
-MAX_BYTES = 256 << 20
-AXES = ("step", "sample", "neuron")
-_ALIASES = {"t": "step", "time": "step", "b": "sample", "batch": "sample", "n": "neuron"}
-_ALIASES.update({"spike": "spikes", "z": "spikes"})
-_NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
-_WORDS = {"true": 1.0, "false": 0.0}
+#: The cells that are held as strings at one time.
+_CHUNK = 1 << 13
 
 
 def write_table(
-    path: Path, arrays: Mapping[str, np.ndarray], names: Signature, order: Sequence[int] = (0, 1, 2)
+    path: Path,
+    arrays: Mapping[str, np.ndarray],
+    names: Signature = LIF_FAMILY,
+    order: Sequence[int] = (0, 1, 2),
 ) -> None:
     """Every row repeats its neuron's parameters; only the first rows hold the full matrix."""
+    for name in set(arrays).intersection(AXES):
+        raise UsageError(f"a table has its own column {name}: rename that input, or use npz")
     shape = arrays["x"].shape
-    matrices = {k: a.astype(np.float64) for k, a in arrays.items() if names.axes(k) == "NN"}
-    columns: dict[str, np.ndarray] = {
-        axis: index.transpose(*order).ravel() for axis, index in zip(AXES, np.indices(shape))
-    }
-    for name, array in arrays.items():
-        if name not in matrices:
-            columns[name] = (
-                np.broadcast_to(array.astype(np.float64), shape).transpose(*order).ravel()
-            )
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*columns, *(f"{name}_{j}" for name in matrices for j in range(shape[2]))])
-    for row in zip(*(column.tolist() for column in columns.values())):
-        weights = [w for m in matrices.values() for w in m[row[2]].tolist() if row[:2] == (0, 0)]
-        writer.writerow([*row, *weights])
+    exact = {k: a if a.dtype.kind in "iu" else a.astype(np.float64) for k, a in arrays.items()}
+    matrices = {k: a for k, a in exact.items() if a.ndim == 2 and names.axes(k) in ("N", "NN")}
+    columns: dict[str, np.ndarray] = dict(zip(AXES, np.indices(shape, sparse=True)))
+    columns.update({name: array for name, array in exact.items() if name not in matrices})
+    flat = [np.broadcast_to(array, shape).transpose(*order).flat for array in columns.values()]
+    header = [*columns, *(f"{name}_{j}" for name in matrices for j in range(shape[2]))]
     with atomic_write(path) as stream:
-        stream.write(text.getvalue().encode())
+        stream.write(f"{','.join(header)}\n".encode())
+        for first in range(0, arrays["x"].size, _CHUNK):
+            text = io.StringIO()
+            writer = csv.writer(text, lineterminator="\n")
+            for row in zip(*(column[first : first + _CHUNK].tolist() for column in flat)):
+                own = [m[row[2]].tolist() for m in matrices.values() if row[:2] == (0, 0)]
+                writer.writerow(itertools.chain(row, *own))
+            stream.write(text.getvalue().encode())
 
 
-def read_table(path: Path, names: Signature) -> dict[str, np.ndarray]:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise ValueError(
-                f"it is larger than the {MAX_BYTES >> 20} MiB allowed for CSV; use npz"
-            )
-        decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        if decoded is None:
-            raise ValueError("it is not text")
-        return _Table(str(decoded), names).arrays()
-    except (OSError, ValueError, csv.Error) as error:
-        raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
+def read_table(path: Path, names: Signature = LIF_FAMILY) -> dict[str, np.ndarray]:
+    """The arrays of a table that has a header."""
+    with reading_errors(path):
+        contents = read_text(path, Request(names))
+        if contents.events:
+            raise ValueError("it lists spikes, and so does not say how many steps there are")
+        return contents.arrays
 
 
-def _split(lines: list[str], separator: str) -> Iterator[list[str]]:
-    if separator == " ":
-        return (line.replace('"', " ").split() for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-class _Table:
-    def __init__(self, text: str, names: Signature) -> None:
-        self.names = names
-        self.known = (*AXES, *names.known_inputs, *names.known_outputs)
-        self.spelling = {**_ALIASES, **{name.lower(): name for name in self.known}}
-        square = "|".join(("recurrent", *names.matrices))
-        self.matrix_column = re.compile(rf"((?:grad_)?(?:{square}))_(\d{{1,6}})")
-        lines = text.splitlines()
-        start, separator, header = self._find_header(lines)
-        self.lines: list[int] = []
-        self.cells: dict[str, dict[int, str]] = {name: {} for name in header if name}
-        for name in self.cells:
-            if header.count(name) > 1:
-                raise ValueError(f"it has two columns named {name}")
-        for number, row in enumerate(_split(lines[start + 1 :], separator), start + 2):
-            filled = [(k, cell.strip()) for k, cell in enumerate(row) if cell.strip()]
-            if not filled or filled[0][1].startswith("#"):
-                continue
-            if self._column_name(filled[-1][1]) == "".join(header[filled[-1][0] :][:1]) != "":
-                continue  # the header again, as in files that were joined
-            for k, cell in filled:
-                if k >= len(header):
-                    raise ValueError(
-                        f"line {number} has more cells than the header; "
-                        "decimal commas need another separator, or quotes"
-                    )
-                if header[k]:
-                    self.cells[header[k]][len(self.lines)] = cell
-            self.lines.append(number)
-        if not self.lines:
-            raise ValueError("it has a header, but no rows")
-        for name in [name for name in self.cells if not self._is_known(name)]:
-            # Remarks are harmless, but numbers under a misspelt name would go unjudged.
-            if any(_NUMBER.fullmatch(cell) for cell in self.cells.pop(name).values()):
-                raise unknown("column", name, self.known)
-
-    def _column_name(self, cell: str) -> str:
-        name = re.sub(r"[\s-]+", "_", cell.strip("\ufeff#% \t\xa0"))
-        return name if name in self.known else self.spelling.get(name.lower(), name.lower())
-
-    def _is_known(self, name: str) -> bool:
-        return name in self.known or bool(self.matrix_column.fullmatch(name))
-
-    def _find_header(self, lines: list[str]) -> tuple[int, str, list[str]]:
-        """The first line that names a column of values, and is mostly made of known names."""
-        for number, line in enumerate(lines[:200]):
-            for separator in ",;\t| ":
-                header = [
-                    self._column_name(cell)
-                    for cell in next(_split([line.lstrip("#% ")], separator), [])
-                ]
-                known = [n for n in header if self._is_known(n)]
-                if set(known) - set(AXES) and 2 * len(known) > len([n for n in header if n]):
-                    return number, separator, header
+def read_text(path: Path, request: Request) -> Contents:
+    """A table, or a bare matrix that holds the signal after which the file is named."""
+    known = {*request.known, SKIP}
+    start = find_start(path, lambda cell: name_and_index(request, cell)[0] in known)
+    notes = [f"left out {_lines(start.titles)} above the table"] if start.titles else []
+    stem, columns = stem_of(path), columns_for(path, request)
+    if columns and not (start.sure and request.several):
+        if len(columns) != start.width:
+            raise ValueError(f"it has {start.width} columns, and --columns names {len(columns)}")
+        fields, spare = group(request, columns, repeats=True)
+        notes += ["--columns took the place of the header"] if start.header else []
+    elif start.header:
+        fields, spare = group(request, start.header, repeats=False)
+    elif request.name(stem) in request.known.difference(AXES):
+        fields, spare = [Field(stem, request.name(stem), list(range(start.width)))], []
+    else:
         raise ValueError(
-            "no header was found; one line must name the columns, as in step,x,v,spikes"
+            f"no header was found: name its {start.width} columns with --columns, as in "
+            "--columns x,v,spikes, or in a first line"
         )
+    rows = Rows(path, start)
+    count = _read_rows(request, rows, start, fields, spare)
+    check_commas(fields)
+    if fields and not fields[0].indices:
+        contents = _matrix(fields[0], count)
+    else:
+        contents = arranged(request, fields, count, lambda k: f"line {rows.line_of(k)}", stem)
+    notes += [column.note() for column in spare if column.used]
+    notes += [f"left out {_lines(rows.comments)} of comment"] if rows.comments else []
+    contents.printed, contents.notes = set(contents.arrays), notes + contents.notes
+    return contents
 
-    def _numbers(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        """The rows in which a column is filled, and its values there."""
-        cells, values = self.cells[name], []
-        for row, cell in cells.items():
-            text = cell.lstrip("'").replace("\u2212", "-").lower()
-            try:
-                values.append(_WORDS[text] if text in _WORDS else float(text.replace(",", ".", 1)))
-            except ValueError:
-                where = f"line {self.lines[row]}, column {name}"
-                raise ValueError(f"{where}: {cell[:40]!r} is not a plain number") from None
-        comma = next((row for row, cell in cells.items() if "," in cell), None)
-        if comma is not None and any("." in cell for cell in cells.values()):
-            raise ValueError(
-                f"line {self.lines[comma]}, column {name}: {cells[comma]!r} has a comma, but other "
-                "cells have decimal points; save numbers without thousands separators"
-            )
-        return np.array(list(cells), np.int64), np.array(values)
 
-    def _positions(self) -> list[np.ndarray]:
-        """Each row's step, sample and neuron, counted from 0."""
-        positions = {axis: np.zeros(len(self.lines), np.int64) for axis in AXES}
-        for axis in (axis for axis in AXES if axis in self.cells):
-            rows, labels = self._numbers(axis)
-            self._require_all(axis, rows)
-            distinct, positions[axis] = np.unique(labels, return_inverse=True)
-            gaps = np.diff(distinct)
-            if axis == "step" and len(gaps) and not np.allclose(gaps, gaps.min(), 0.01, 0):
-                raise ValueError(f"steps are missing after step {distinct[gaps.argmax()]:g}")
-        if "step" not in self.cells:  # rows are in order of time
-            cell = positions["sample"] * (positions["neuron"].max() + 1) + positions["neuron"]
-            order = np.argsort(cell, kind="stable")
-            positions["step"][order] = np.arange(len(cell)) - np.searchsorted(
-                cell[order], cell[order]
-            )
-        return [positions[axis] for axis in AXES]
+def stem_of(path: Path) -> str:
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
 
-    def _require_all(self, name: str, rows: np.ndarray) -> None:
-        if len(rows) < len(self.lines):
-            row = np.setdiff1d(np.arange(len(self.lines)), rows)[0]
-            raise ValueError(f"line {self.lines[row]} has no value for {name}")
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        positions = self._positions()
-        shape = tuple(int(position.max()) + 1 for position in positions)
-        if len(set(zip(*(p.tolist() for p in positions)))) != len(self.lines):
-            raise ValueError("two rows have the same step, sample and neuron")
-        if shape[0] * shape[1] * shape[2] != len(self.lines):
-            raise ValueError(
-                f"rows are missing: it has {len(self.lines):,} for {shape[0]} steps, "
-                f"{shape[1]} samples and {shape[2]} neurons"
-            )
-        arrays, matrices = {}, {}  # type: ignore[var-annotated]
-        for name in (name for name in self.cells if name not in AXES and self.cells[name]):
-            rows, values = self._numbers(name)
-            column = self.matrix_column.fullmatch(name)
-            rank = 1 if column else len(set(self.names.axes(name)))
-            if rank == 3:
-                self._require_all(name, rows)
-            index = tuple(position[rows] for position in positions[3 - rank :])
-            array = np.full(shape[3 - rank :], values[0])
-            array[index] = values
-            clash = (array[index] != values) & (values == values)
-            if clash.any():
-                line = self.lines[rows[clash.argmax()]]
-                raise ValueError(f"line {line}: {name} differs between the rows of one neuron")
-            if len(values) == 1 < array.size and rank == 1 and not column:
-                array = array[0]  # written once: one value for the whole layer
-            elif len(set(zip(*(part.tolist() for part in index)))) != array.size:
-                raise ValueError(f"{name} has no value for some neurons")
-            if column:
-                matrices.setdefault(column[1], {})[int(column[2])] = array
-            else:
-                arrays[name] = np.asarray(array)
-        for name, columns in matrices.items():
-            if sorted(columns) != list(range(shape[2])):
-                raise ValueError(f"{name} needs the columns {name}_0 to {name}_{shape[2] - 1}")
-            arrays[name] = np.stack([columns[j] for j in range(shape[2])], 1)
-        return arrays
+def columns_for(path: Path, request: Request) -> tuple[str, ...]:
+    """Among several files, ``x.csv`` is just x, but ``spikes.csv`` may be a list of events."""
+    columns, name = request.reading.columns, request.name(stem_of(path))
+    if not request.several or name not in request.known:
+        return columns
+    events = {request.name(column) for column in columns} <= {*AXES, SKIP}
+    return columns if events and name.endswith("spikes") else ()
+
+
+def _lines(count: int) -> str:
+    return f"{count:,} line{'s' * (count != 1)}"
+
+
+def _read_rows(
+    request: Request, rows: Rows, start: Start, fields: list[Field], spare: list[Spare]
+) -> int:
+    stream, count = iter(rows), 0
+    while chunk := list(itertools.islice(stream, max(_CHUNK // start.width, 4))):
+        lines, cells = zip(*chunk)
+        for line, row in chunk:
+            if len(row) > start.width and "".join(row[start.width :]).strip():
+                raise ValueError(
+                    f"line {line} has more cells than the {'header' if start.header else 'first'}; "
+                    "decimal commas need another separator, or quotes"
+                )
+        for column in spare:
+            column.read(request, lines, cells)
+        for field in fields:
+            field.read(count, lines, cells)
+        count += len(chunk)
+    return count
+
+
+def _matrix(field: Field, count: int) -> Contents:
+    if field.short:
+        raise ValueError(f"line {field.short} has fewer cells than the first")
+    array: np.ndarray = np.empty((count, len(field.columns)), field.dtype)
+    for rows, values in field.take():
+        array[rows] = values
+    return Contents({field.name: array[:, 0] if array.shape[1] == 1 else array})
+
+
+def read_columns(
+    array: np.ndarray, columns: Sequence[str], request: Request, stem: str
+) -> Contents:
+    """A table that is stored as an array: a matrix, or records with named fields."""
+    records = array.dtype.names
+    if not records and (array.ndim != 2 or array.shape[1] != len(columns)):
+        shape = list(array.shape)
+        raise ValueError(f"it has shape {shape}, and --columns names {len(columns)} columns")
+    fields, spare = group(request, columns, repeats=not records)
+    for column in (column for column in spare if not column.skipped):
+        raise request.unknown("field", column.written)
+    for field in fields:
+        parts = [array[records[k]] if records else array[:, k] for k in field.columns]
+        if any(part.ndim != 1 or part.dtype.kind not in "biuf" for part in parts):
+            raise ValueError(f"{field.written} must hold one real number in each row")
+        field.chunks = [(0, None, np.stack(parts, 1))] if len(array) else []
+    contents = arranged(request, fields, len(array), lambda row: f"row {row}", stem)
+    contents.notes += [column.note() for column in spare]
+    return contents

@@ -16,6 +16,7 @@ DECLARED = ("--neuron", "paper.lif", "--numerics", "fp16")
 RNG = np.random.default_rng(0)
 X = RNG.normal(0.4, 0.7, (9, 1, 4)).astype(np.float16)
 OUT = snnref.simulate("paper.lif", x=X, beta=np.float16(0.9))
+FIRES = int(OUT["spikes"].sum((0, 1)).argmax())
 TRACE = {"x": X, "beta": 0.9, "v": OUT["v"].astype(np.float16), "spikes": OUT["spikes"]}
 CSV = "step,neuron,x,beta,v,spikes\n" + "".join(
     f"{t},{n},{float(X[t, 0, n])},0.9,{float(TRACE['v'][t, 0, n]):.5g},{OUT['spikes'][t, 0, n]:g}\n"
@@ -37,7 +38,7 @@ def each_array(change):
         each_array(lambda a: a.astype(">f8")),
         each_array(np.asfortranarray),
         each_array(lambda a: a[:, 0]),
-        each_array(lambda a: a[:, 0, 0]),
+        each_array(lambda a: a[:, 0, FIRES]),
         {name.upper(): value for name, value in TRACE.items()},
     ],
 )
@@ -84,9 +85,9 @@ DAMAGED = {
     "CRC": saved(**TRACE).replace(X.tobytes(), X.tobytes()[::-1]),
     "pickled": saved(**{**TRACE, "beta": np.array([{}])}),
     "its shape needs": claiming((10**6, 10**6, 10**3)),
-    "format version is 2": saved(**TRACE, snnref='{"version": 2}'),
+    "format version is 9": saved(**TRACE, snnref='{"version": 9}'),
     "real numbers": saved(**{**TRACE, "x": X.astype(complex)}),
-    "did you mean 'spikes'": saved(x=X, spike=X),
+    "did you mean 'spikes'": saved(x=X, spiks=X),
     "v has shape": saved(**{**TRACE, "v": X[:3]}),
     "holds NaN": saved(**{**TRACE, "x": X * np.nan}),
 }

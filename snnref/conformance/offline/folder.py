@@ -1,8 +1,7 @@
-"""Checking through files, for a chip, a simulator or another language."""
+"""The folder of ``snnref gen``: cases go out, and their results are judged."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import json
 import re
@@ -12,28 +11,28 @@ from typing import Any, Iterable, Mapping
 import numpy as np
 
 from snnref._files import atomic_write
-from snnref.cases.case import Array, Case, Setup
+from snnref.cases.case import Case, Setup
 from snnref.conformance.evidence import Evidence
-from snnref.conformance.identify import explain_failure
+from snnref.conformance.offline.explain import explained
+from snnref.conformance.offline.trace import WHERE, declared
 from snnref.conformance.result import Result
-from snnref.conformance.subject import configured, from_layout, to_layout
+from snnref.conformance.subject import to_layout
 from snnref.conformance.trial import Trial, judged
 from snnref.files import saved
 from snnref.files.npz import check_version, write_npz
+from snnref.files.readers import READERS, suffix_of
+from snnref.files.reading import Reading
 from snnref.files.table import write_table
-from snnref.files.traces import TEXT_SUFFIXES, TraceFile, pinned
+from snnref.files.traces import TraceFile
 from snnref.judge import Judgement, Violation
-from snnref.judge.trace import is_legal, split_trace
-from snnref.models import Described, model_of
+from snnref.models import model_of
 from snnref.spec import Numerics, UsageError
 from snnref.spec.backend import Accepts
-from snnref.spec.errors import Breach
-from snnref.spec.signature import Signature
 
 MANIFEST = "manifest.json"
 #: Version 2 adds models, what the kernel accepts, and the classes of each case.
 MANIFEST_VERSION = 2
-_WHERE = "elsewhere; judged from files"
+_NOTES = 5
 _CASE_FILE = re.compile(r"cases/[\w-]+\.(npz|csv)")
 
 
@@ -112,97 +111,58 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def declared(
-    path: Path,
-    meta: Mapping[str, Any],
+def verify_folder(
+    folder: Path,
     neuron: str | None,
     numerics: str | None,
     settings: Mapping[str, Any],
-) -> tuple[Any, Numerics, dict[str, Any]]:
-    """The neuron, numerics and pins that the user named, or else that the file records."""
-    recorded = saved.described(path, meta) if "neuron" in meta else (None, None)
-    chosen, declaration = neuron or recorded[0], numerics or recorded[1]
-    if chosen is None or declaration is None:
-        absent = [f"--{k}" for k, v in (("neuron", chosen), ("numerics", declaration)) if v is None]
-        raise UsageError(f"{path} does not say what it holds: give {' and '.join(absent)}")
-    record, pins = configured(chosen, settings)
-    return record, Numerics.named(declaration), pins
-
-
-def verify_trace(
-    path: Path, neuron: str | None, numerics: str | None, settings: Mapping[str, Any]
+    reading: Reading = Reading(),  # noqa: B008
 ) -> Result:
-    """Judge one trace of the user's own, or a saved case."""
-
-    def names_for(meta: Mapping[str, Any]) -> Signature:
-        record = declared(path, meta, neuron, numerics, settings)[0]
-        return saved.tied_model(record, saved.described_ties(path, meta)).signature
-
-    file = TraceFile.read(path, names_for)
-    record, declaration, pins = declared(path, file.meta, neuron, numerics, settings)
-    ties = saved.described_ties(path, file.meta)
-    inputs, outputs = read_trace(file, saved.tied_model(record, ties), declaration, pins)
-    setup = Setup.of(record, declaration, set(inputs).difference(ties), ties, base=neuron)
-    trial = judged(setup, Case(path.name, inputs, (), bool(file.meta.get("bias_test"))), outputs)
-    evidence = Evidence(setup, str(path), _WHERE)
-    evidence.count(trial)
-    result = evidence.result
-    if not result.failure:
-        result.doubts += trial.judgement.reasons
-        started = any(inputs[name].any() for name in setup.names.starts if name in inputs)
-        if len(inputs["x"]) == 1 < inputs["x"].shape[1] and not started:
-            result.doubts.append(
-                "one step from rest shows nothing of the decay or the reset; "
-                "the axes were read as [steps, batch, neurons]"
-            )
-        evidence.annotate()
-    return _explained(setup, result, file)
-
-
-def read_trace(
-    file: TraceFile, neuron: Described, numerics: Numerics, pins: Mapping[str, Any]
-) -> tuple[dict[str, Array], dict[str, Array]]:
-    arrays = pinned(file.normalised(numerics), pins)
-    try:
-        inputs, outputs = split_trace(neuron, arrays)
-    except UsageError as error:
-        hint = "; give it with --set NAME=VALUE" if "no default" in str(error) else ""
-        raise UsageError(f"{file.path}: {error}{hint}") from None
-    for name, array in outputs.items():
-        if (
-            name in (*file.names.traces, *file.names.optional, "grad_x")
-            and array.shape != inputs["x"].shape
-        ):
-            shapes = f"{list(file.arrays[name].shape)}, and x has {list(file.arrays['x'].shape)}"
-            raise UsageError(f"{file.path}: {name} has shape {shapes}")
-    return inputs, outputs
-
-
-def verify_folder(
-    folder: Path, neuron: str | None, numerics: str | None, settings: Mapping[str, Any]
-) -> Result:
-    """Judge the result of every case in a folder's manifest."""
+    """Judge the result of every case in a folder's manifest. ``reading`` is for the results."""
     manifest, path = _read_manifest(folder), folder / MANIFEST
     record, declaration, pins = declared(path, manifest, neuron, numerics, settings)
     if pins:
         raise UsageError(f"the cases fix {', '.join(pins)}: pin parameters in `snnref gen`")
     generated = _setup(*saved.described(path, manifest), manifest)
     setup = _setup(record, declaration, manifest, neuron)
-    evidence, file = Evidence(setup, str(folder), _WHERE), None
+    evidence, file = Evidence(setup, str(folder), WHERE), None
+    results, notes = _results(folder / "results"), {}
+    reading = dataclasses.replace(
+        reading,
+        renames={**_own_names(setup), **reading.renames},
+        layout=reading.layout or setup.accepts.layout,
+    )
     for entry in manifest["cases"]:
         case = _read_case(folder, entry, generated)
         if "kernel" not in manifest:
             evidence.setup = setup = Setup.of(record, declaration, case.inputs, base=neuron)
         stem = folder / "results" / Path(entry["inputs"]).name
-        candidates = [stem.with_suffix(suffix) for suffix in (".npz", *TEXT_SUFFIXES)]
-        found = [path for path in candidates if path.exists()]
+        found = results.pop(stem.stem, [])
         if len(found) > 1:
             raise UsageError(f"there are two results for one case: {found[0]} and {found[1]}")
-        file = TraceFile.read(found[0], lambda _: evidence.setup.names) if found else None
+        file = TraceFile.read(found[0], setup.names, reading) if found else None
+        notes.update(dict.fromkeys(file.contents.notes if file else ()))
         evidence.add(_judge_result(setup, case, file, stem))
         if evidence.result.failure:
             break
-    return _explained(setup, evidence.conclude(), file)
+    result = evidence.conclude()
+    result.notes += [f"in the results: {note}" for note in list(notes)[:_NOTES]]
+    result.notes += [f"and {len(notes) - _NOTES} more such notes"] * (len(notes) > _NOTES)
+    return explained(setup, result, file)
+
+
+def _results(folder: Path) -> dict[str, list[Path]]:
+    """Each result by its case's name. It has any format, or is a folder of files."""
+    found: dict[str, list[Path]] = {}
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        if path.is_dir() or suffix_of(path) in READERS:
+            found.setdefault(path.name[: len(path.name) - len(suffix_of(path))], []).append(path)
+    return found
+
+
+def _own_names(setup: Setup) -> dict[str, str]:
+    """In a case or its result, ``i`` is no row index, whatever it happens to hold."""
+    return {name: name for name in (*setup.names.known_inputs, *setup.names.known_outputs)}
 
 
 def _setup(
@@ -215,18 +175,9 @@ def _setup(
     return Setup.of(neuron, numerics, *arguments, base=base, accepts=own["accepts"])
 
 
-def _in_our_layout(setup: Setup, file: TraceFile, shape: tuple[int, ...]) -> TraceFile:
-    """A table's rows say where they belong; an array has the kernel's order of axes."""
-    if file.text:
-        return file
-    arrays = {k: from_layout(setup, k, v, shape) for k, v in file.arrays.items()}
-    return dataclasses.replace(file, arrays=arrays)
-
-
 def _read_case(folder: Path, entry: Mapping[str, Any], setup: Setup) -> Case:
-    file = TraceFile.read(folder / entry["inputs"], lambda _: setup.names)
-    with contextlib.suppress(Breach):  # the digest tells
-        file = _in_our_layout(setup, file, tuple(entry["shape"]))
+    reading = Reading(_own_names(setup), layout=setup.accepts.layout)
+    file = TraceFile.read(folder / entry["inputs"], setup.names, reading)
     arrays = file.normalised(setup.numerics)
     inputs = {k: np.array(a.flat[0]) if k in entry["scalars"] else a for k, a in arrays.items()}
     case = Case(entry["name"], inputs, (), bool(entry.get("bias_test")), classes=entry["classes"])
@@ -244,10 +195,13 @@ def _judge_result(setup: Setup, case: Case, file: TraceFile | None, expected: Pa
         older = next(expected.parent.glob(pattern), None)
         stale = f"; {older.name} is stale, made from other inputs" if older else ""
         return failed(f"the result {expected} is missing{stale}")
-    try:
-        arrays = _in_our_layout(setup, file, case.shape).normalised(setup.numerics, case.shape)
-    except Breach as breach:
-        return failed(f"in the result {file.path}, {breach.output} {breach}")
+    arrays = file.normalised(setup.numerics, case.shape)
+    for name, array in arrays.items():
+        if setup.names.axes(name) == "TBN" and array.ndim and array.shape != case.shape:
+            layout = "TBN" if name in file.contents.placed else file.layout
+            wanted = [case.shape["TBN".index(axis)] for axis in layout]
+            shapes = f"{list(file.arrays[name].shape)}, not {wanted} as layout {layout} needs"
+            return failed(f"in the result {file.path}, {name} has shape {shapes}")
     for name in set(arrays).intersection(case.inputs):
         echoed, given = (
             setup.store(a.astype(np.float64), name) for a in (arrays[name], case.inputs[name])
@@ -258,42 +212,3 @@ def _judge_result(setup: Setup, case: Case, file: TraceFile | None, expected: Pa
     if "spikes" not in outputs:
         return failed(f"the result {file.path} has no spikes")
     return judged(setup, case, outputs)
-
-
-def _explained(setup: Setup, result: Result, file: TraceFile | None) -> Result:
-    if result.failure is None:
-        return result
-    violation = result.failure.violation
-    resolution = 1.5 * file.resolution(violation.output, setup.numerics) if file else 0.0
-    if (
-        file
-        and max(violation.low - violation.value, violation.value - violation.high) <= resolution
-    ):
-        doubt = file.too_few_digits(violation.output, setup.numerics)
-        return dataclasses.replace(result, failure=None, doubts=[doubt])
-    result.failure.diagnosis = explain_failure(
-        None, setup, result.failure.found, result.failure.found
-    )
-    result.notes += _layout_hints(setup, result.failure.found)
-    return result
-
-
-def _layout_hints(setup: Setup, trial: Trial) -> list[str]:
-    """Mistakes in writing a dump that look like a wrong kernel."""
-    if trial.violation is None or trial.violation.rule == "contract":
-        return []
-    names = setup.names
-    hints = [
-        f"{name} holds integers; if they are bit patterns, save a view of them as floats"
-        for name, array in trial.trace.items()
-        if name in (*names.drives, *names.traces)
-        and not names.is_whole(name)
-        and array.dtype.kind in "iu"
-    ]
-    forward = {k: v for k, v in trial.trace.items() if k not in names.gradients}
-    if not any(name in forward for name in names.starts):
-        swapped = {k: v.swapaxes(0, 1) if v.ndim == 3 else v for k, v in forward.items()}
-        plausible = len(swapped["x"]) > 1 and trial.violation.output in names.traces
-        if plausible and is_legal(setup.model, swapped, setup.numerics):
-            hints.append("it fits if the first axis is the batch: save [steps, batch, neurons]")
-    return hints
