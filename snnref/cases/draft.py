@@ -33,7 +33,12 @@ class Draft:
         self.values = {k: Values(setup, k) for k in self.names.inputs if setup.varies(k)}
         self.free = [name for name in self.names.parameters if name in self.values]
         self.cotangents = [name for name in self.names.cotangents if name in self.values]
-        self.wanted: dict[str, Any] = {}
+        #: The starts that cannot be zero. They have plain values, until a case wants others.
+        self.raised = [k for k in self.names.starts if k in self.values and self.values[k].least]
+        self.wanted: dict[str, Any] = {
+            name: self.values[name].dyadic(shape[1:], self.rng, varied=False)
+            for name in self.raised
+        }
         self.bias_test = False
 
     def shape_of(self, name: str) -> Shape:
@@ -134,6 +139,8 @@ class Draft:
         elif kind == "negative":  # where a surrogate's exponential can overflow
             depth = np.exp2(self.rng.uniform(-1, 8, shape[1:]))
             values = np.where(self.some(shape[1:]), -abs(values) * depth, values)
+        elif kind == "far below":
+            values = -self.excites * size * np.exp2(self.rng.uniform(3, 7, shape))
         elif kind == "silent":
             values[stretch] = 0
         elif kind == "saturated":
@@ -189,8 +196,12 @@ class Draft:
                 state["spikes"] = np.where(inside, state.get("spikes", 0), 0)
             self.wanted[f"{name}0"] = values
         self.wanted["spikes0"] = state.get("spikes", 0)
-        fires = spikes_of_state(setup.model)
-        if fires:  # a kernel may derive the last spike from the state, so the two must agree
+        self.settle_spikes()
+
+    def settle_spikes(self) -> None:
+        """A kernel may derive the last spike from the state, so the two must agree."""
+        setup, fires = self.setup, spikes_of_state(self.setup.model)
+        if fires:
             cells = self.cells()
             spikes = Function({"": fires})({**cells.parameters, **cells.start()})[""]
             self.wanted["spikes0"] = spikes
@@ -201,12 +212,8 @@ class Draft:
                 self.wanted[name] = np.where(spikes, rest, self.wanted[name])
 
     def case(self, name: str) -> Case:
-        if not all(
-            own.low <= 0 <= own.high for k, own in self.values.items() if k in self.names.starts
-        ):
-            self.start_from(
-                {k: self.wanted.get(f"{k}0", np.zeros(self.shape[1:])) for k in self.names.states}
-            )
+        if self.raised:
+            self.settle_spikes()
         for own in (*self.names.drives, *self.cotangents):
             self.wanted[own] = self.values[own].clip(self.wanted.get(own, 0.0))
         found = assembled(self.setup, name, self.row, self.wanted, self.shape, self.rng)

@@ -32,6 +32,9 @@ _FIRST: dict[str, tuple[Shape, Row]] = {
     "scaled-loss": ((6, 4, 96), {COTANGENTS: "huge"}),
     "late-loss": ((40, 2, 5), {COTANGENTS: "last step"}),
     "near-threshold": ((4, 3, 331), {AIM: "near-threshold"}),
+    # A parameter's gradient whose terms cancel is sharp only where few of them are left.
+    "coasting": ((1, 1, 61), {START: "running", DRIVE: "silent"}),
+    "far-below": ((2, 1, 61), {DRIVE: "far below", COTANGENTS: "last step"}),
 }
 
 

@@ -49,14 +49,14 @@ class Recording:
     def _neutral(self) -> Iterator[tuple[str, float]]:
         """The inputs that drop out of the equations: a default that is 0 or 1."""
         names = self.names
+        finite = all(np.isfinite(output).all() for output in self.outputs.values())
         for name in (*names.parameters, *names.cotangents):
             value = names.defaults.get(name, 0.0 if name in names.cotangents else None)
             if value is None or value not in ((0,) if name in names.matrices else (0, 1)):
                 continue
-            # Weights of zero that were given still turn an overflowed gradient into NaN.
-            if name not in self.inputs or (
-                name not in names.feedback and (self.inputs[name] == value).all()
-            ):
+            # A zero that was given still turns a value that overflowed into NaN.
+            harmless = value == 1 or (finite and name not in names.feedback)
+            if name not in self.inputs or (harmless and (self.inputs[name] == value).all()):
                 yield name, value
 
     def plan(self, trusted: Iterable[str] | None = None) -> Plan:

@@ -10,7 +10,7 @@ from snnref.ops import detach, exp, where
 from snnref.tracing.trace import model
 
 
-@model(name="norse.LSNNCell", ranges={**NORSE, "tau_adapt_inv": (1 / 800, 128), "beta": (0, 2)})
+@model(name="norse.LSNNCell", ranges={**NORSE, "tau_adapt_inv": (0, 128), "beta": (0, 2)})
 def lsnn(
     x: Any, v: Any, i: Any, b: Any, tau_syn_inv: Any = 200, tau_mem_inv: Any = 100,
     tau_adapt_inv: Any = 1 / 800, v_leak: Any = 0, v_th: Any = 1, v_reset: Any = 0,
