@@ -68,7 +68,7 @@ class Values:
         return tuple(name for name, there in present.items() if there)
 
     def clip(self, values: Any) -> Array:
-        return np.clip(np.nan_to_num(values), self.low, self.high)
+        return np.minimum(np.maximum(np.where(values == values, values, 0.0), self.low), self.high)
 
     def draw(self, kind: str, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
         """Values that are all of one class."""

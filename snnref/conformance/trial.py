@@ -8,8 +8,10 @@ import numpy as np
 
 from snnref.cases.case import Array, Case, Setup
 from snnref.cases.shrink import cut
+from snnref.cases.space import AIM
 from snnref.conformance.subject import Breach, Subject
-from snnref.judge import Judgement, Violation, judge_trace
+from snnref.judge import Judgement, Violation
+from snnref.judge.trace import judge
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,10 +32,16 @@ class Trial:
         return {**self.case.inputs, **self.outputs}
 
 
+def _may_be_exact(case: Case) -> bool:
+    """Proofs go step by step, and certify next to nothing in a large case of random values."""
+    aimed = case.classes.get(AIM) in ("exact", "ties")
+    return aimed or not case.classes or (case.shape[0] <= 6 and case.inputs["x"].size <= 300)
+
+
 def judged(setup: Setup, case: Case, outputs: dict[str, Array]) -> Trial:
     unjudged = {f"grad_{name}" for name in setup.untraced}
     trace = {**case.inputs, **{k: v for k, v in outputs.items() if k not in unjudged}}
-    verdict = judge_trace(setup.model, trace, setup.numerics, bias_test=case.bias_test)
+    verdict = judge(setup.model, trace, setup.numerics, case.bias_test, proofs=_may_be_exact(case))
     return Trial(case, outputs, verdict)
 
 
@@ -69,7 +77,7 @@ def _run_in_chunks(subject: Subject, setup: Setup, case: Case) -> Trial:
     carried_over = [(f"{name}0", name, f"d_{name}") for name in names.states]
 
     def run_piece(inputs: dict[str, Array]) -> Trial:
-        return run_case(subject, setup, Case(case.name, inputs, memory=case.memory))
+        return run_case(subject, setup, Case(case.name, inputs, memory=case.memory, classes=case.classes))
 
     pieces: list[Trial] = []
     for first, end in zip(edges, edges[1:]):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, List, Mapping
+from typing import Any, Callable, List, Mapping, Sequence
 
 import numpy as np
 
@@ -139,18 +139,18 @@ def either(a: Array | None, b: Array | None) -> Array | None:
     return b if a is None else a if b is None else a | b
 
 
-def _paired(a: Ball, b: Ball, join: Callable[[Array, Array], Array]) -> Ball:
-    r = None if a.r is None and b.r is None else join(a.spread, b.spread)
+def _joined(balls: Sequence[Ball], join: Callable[..., Array]) -> Ball:
+    r = None if all(x.r is None for x in balls) else join(*(x.spread for x in balls))
     risk = None
-    if a.risk is not None or b.risk is not None:
-        risk = join(*(np.zeros(x.c.shape, bool) if x.risk is None else x.risk for x in (a, b)))
-    kind = Bit if isinstance(a, Bit) and isinstance(b, Bit) else Ball
-    return kind(join(a.c, b.c), r, risk=risk)
+    if any(x.risk is not None for x in balls):
+        risk = join(*(np.zeros(x.c.shape, bool) if x.risk is None else x.risk for x in balls))
+    kind = Bit if all(isinstance(x, Bit) for x in balls) else Ball
+    return kind(join(*(x.c for x in balls)), r, risk=risk)
 
 
-def concatenate(first: Ball, second: Ball) -> Ball:
-    return _paired(first, second, lambda a, b: np.concatenate([a, b]))
+def concatenate(*balls: Ball) -> Ball:
+    return _joined(balls, lambda *arrays: np.concatenate(arrays))
 
 
 def choose(condition: Array, yes: Ball, no: Ball) -> Ball:
-    return _paired(yes, no, lambda a, b: np.where(condition, a, b))
+    return _joined((yes, no), lambda a, b: np.where(condition, a, b))

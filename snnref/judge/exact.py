@@ -22,9 +22,10 @@ from snnref.spec.numerics import FORMATS
 
 def lowest_bit(values: Array) -> Array:
     """The largest power of two that divides each value; infinity for zero."""
-    fraction, exponent = np.frexp(values)
-    digits = (fraction * 2.0**53).astype(np.int64)
-    return np.where(digits == 0, np.inf, np.ldexp((digits & -digits) * 2.0**-53, exponent))
+    size = np.asarray(abs(values), np.float64)
+    bits = size.view(np.int64)
+    without_it = (bits & (bits - 1)).view(np.float64)
+    return np.where(bits << 12 != 0, size - without_it, np.where(bits != 0, size, np.inf))
 
 
 def is_power_of_two(values: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import Callable, Iterator, Mapping, Protocol
 
 import numpy as np
@@ -214,6 +215,18 @@ class Run:
         return self.block.recorded(rest, steps) if kind == "now" else self.read(name, steps)
 
     def __iter__(self) -> Iterator[tuple[slice, Evaluation]]:
+        run = self._windows()
+        if not (self.arithmetic.exact and self.hidden):
+            yield from ((steps, values) for steps, values, _ in run)
+            return
+        # A proof carries nothing but the states, so all else can be worked out for many steps.
+        length = self.block.windows(stepwise=False)[0].stop
+        while single := sorted(itertools.islice(run, length), key=lambda each: each[0].start):
+            steps, each = slice(single[0][0].start, single[-1][0].stop), [s for _, _, s in single]
+            states = {name: concatenate(*(own[name] for own in each)) for name in each[0]}
+            yield steps, self.evaluation(steps, states)
+
+    def _windows(self) -> Iterator[tuple[slice, Evaluation, Mapping[str, Ball]]]:
         windows = self.block.windows(stepwise=bool(self.hidden))
         self.last.update(self._carry({k: self.last[k] for k in self.hidden}))
         for steps in reversed(windows) if self.reverse else windows:
@@ -225,8 +238,8 @@ class Run:
                 current[name] = states[now(name)] = current[name].spread_to(values.shape)
                 states[name] = self._shifted(self.last[name], current[name])
             for name in self.hidden if self.reverse else ():
-                states[now(name)] = self._estimate(name, values)
-            yield steps, values
+                states[now(name)] = self._estimate(name, values).spread_to(values.shape)
+            yield steps, values, states
             self.last = {
                 k: value[:1] if self.reverse else value[-1:] for k, value in current.items()
             }

@@ -43,20 +43,26 @@ def judge_trace(
     Raises:
         UsageError: for an unknown name, or an input that is missing, misshapen or not finite.
     """
-    return _judge(model_of(neuron), trace, Numerics.named(numerics), bias_test, impatient=False)
+    return judge(model_of(neuron), trace, Numerics.named(numerics), bias_test)
 
 
 def is_legal(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> bool:
     """Whether nothing is violated. Quicker than a verdict, as it stops at the first violation."""
     try:
-        return not _judge(model_of(neuron), trace, numerics, False, impatient=True).violations
+        return not judge(model_of(neuron), trace, numerics, impatient=True).violations
     except Violated:
         return False
 
 
-def _judge(
-    model: Model, trace: Mapping[str, Any], numerics: Numerics, bias_test: bool, impatient: bool
+def judge(
+    model: Model,
+    trace: Mapping[str, Any],
+    numerics: Numerics,
+    bias_test: bool = False,
+    impatient: bool = False,
+    proofs: bool = True,
 ) -> Judgement:
+    """Without ``proofs`` no value is certified exact, which is quicker and decides no tie."""
     inputs, outputs = split_trace(model, trace)
     malformed = misshapen(model, inputs, outputs)
     if malformed:
@@ -75,8 +81,9 @@ def _judge(
         )
         scorer.impatient = impatient
         replay(recording, scorer)
-        scorer.exact = True
-        replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
+        if proofs:
+            scorer.exact = True
+            replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
     found = scorer.judgement()
     silent = "the trace has no spike, so it shows nothing of firing or of the reset"
     return dataclasses.replace(
