@@ -1,0 +1,46 @@
+"""Where an overflow that the trace shows can spread, since even 0 times infinity is NaN.
+
+The first value that is not finite must be allowed by its own bound. What follows from it in the
+same neuron may then be within its bound, or not finite.
+"""
+
+from __future__ import annotations
+
+from typing import Mapping
+
+import numpy as np
+
+from snnref.judge.ball import Array
+from snnref.spec.signature import Signature
+
+
+def spoiled(names: Signature, outputs: Mapping[str, Array]) -> dict[str, Array]:
+    """For each output, the elements that come after such a value. Empty if there is none."""
+    forward, backward = (np.zeros(outputs["spikes"].shape, bool) for _ in range(2))
+    for name in (name for name in outputs if names.axes(name) == "TBN"):
+        broken = backward if name in names.gradients else forward
+        broken |= ~np.isfinite(outputs[name])
+    if not forward.any() and not backward.any():
+        return {}
+    if names.matrices:  # the layer's neurons hear each other
+        forward, backward = (
+            broken | broken.any(2, keepdims=True) for broken in (forward, backward)
+        )
+    lanes = forward.any(0) | backward.any(0)
+    found = {}
+    for name, array in outputs.items():
+        if names.axes(name) == "TBN":
+            is_gradient = name in names.gradients
+            found[name] = (
+                _after(backward[::-1])[::-1] | forward.any(0) if is_gradient else _after(forward)
+            )
+        elif array.shape == lanes.shape and names.axes(name) == "BN":
+            found[name] = lanes
+        else:
+            each = lanes.any(0) if array.size > 1 else lanes.any()
+            found[name] = np.broadcast_to(each, np.atleast_1d(array).shape)
+    return found
+
+
+def _after(broken: Array) -> Array:
+    return np.concatenate([np.zeros_like(broken[:1]), np.logical_or.accumulate(broken[:-1])])
