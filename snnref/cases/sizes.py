@@ -29,8 +29,12 @@ EXTREMES: dict[str, Shape] = {
     "most-samples": (3, 1031, 5),
     "most-neurons": (3, 2, 4133),
     "most-lanes": (2, 17, 4096),
-    "samples-and-neurons": (3, 261, 257),
+    "samples-and-neurons": (2, 261, 257),
+    "samples-of-a-wide-layer": (2, 66, 1061),
+    "neurons-of-a-large-batch": (2, 1024, 67),
     "steps-and-neurons": (1024, 2, 64),
+    "steps-of-a-wide-layer": (66, 2, 1029),
+    "steps-and-samples": (1029, 35, 2),
     "all-round": (32, 32, 128),
 }
 

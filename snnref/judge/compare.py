@@ -39,6 +39,7 @@ class Scorer:
         self.outputs, self.numerics, self.matrices = outputs, numerics, set(matrices)
         self.exact = self.impatient = False
         self.coverage = {name: Coverage(elements=array.size) for name, array in outputs.items()}
+        self.spoiled: Mapping[str, Array] = {}
         self.first: dict[str, Violation] = {}
         self.residuals = {name: Residuals() for name in unbiased if name in outputs}
         #: For each sequence, the steps at which some value was judged sharply.
@@ -49,6 +50,9 @@ class Scorer:
             return
         value = self.outputs[name][at].astype(np.float64)
         allowed, coverage = allowed.spread_to(value.shape), self.coverage[name]
+        if name in self.spoiled:
+            excused = self.spoiled[name][at] & ~np.isfinite(value)
+            allowed = allowed.widened(np.where(excused, np.inf, 0))
         c, r = allowed.c, allowed.spread
         error, size = abs(value - c), abs(c)
         if self.exact:
@@ -78,7 +82,7 @@ class Scorer:
         coverage.sharp += int(np.count_nonzero(sharp))
         self._mark(name, at, sharp)
         if name in self.residuals:
-            self.residuals[name].add((share * np.sign(value - c))[informative], c[informative])
+            self.residuals[name].add((share * np.sign(value - c))[sharp], c[sharp])
 
     def spikes(self, at: tuple[slice, ...], allowed: Ball, ties: Array | None) -> None:
         z, coverage = self.outputs["spikes"][at].astype(np.float64), self.coverage["spikes"]

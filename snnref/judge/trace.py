@@ -15,6 +15,7 @@ from snnref.judge.block import Recording
 from snnref.judge.compare import Scorer, Violated
 from snnref.judge.integer_replay import judge_integers
 from snnref.judge.replay import replay
+from snnref.judge.spoiling import spoiled
 from snnref.judge.verdict import Judgement, Violation
 from snnref.models import Described, default_numerics, model_of, under
 from snnref.spec import Numerics, UsageError
@@ -45,21 +46,27 @@ def judge_trace(
         UsageError: for an unknown name, or an input that is missing, misshapen or not finite.
     """
     declared = Numerics.named(numerics or default_numerics(neuron))
-    return _judge(model_of(under(neuron, declared)), trace, declared, bias_test, impatient=False)
+    return judge(model_of(under(neuron, declared)), trace, declared, bias_test)
 
 
 def is_legal(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> bool:
     """Whether nothing is violated. Quicker than a verdict, as it stops at the first violation."""
     model = model_of(under(neuron, numerics))
     try:
-        return not _judge(model, trace, numerics, False, impatient=True).violations
+        return not judge(model, trace, numerics, impatient=True).violations
     except Violated:
         return False
 
 
-def _judge(
-    model: Model, trace: Mapping[str, Any], numerics: Numerics, bias_test: bool, impatient: bool
+def judge(
+    model: Model,
+    trace: Mapping[str, Any],
+    numerics: Numerics,
+    bias_test: bool = False,
+    impatient: bool = False,
+    proofs: bool = True,
 ) -> Judgement:
+    """Without ``proofs`` no value is certified exact, which is quicker and decides no tie."""
     inputs, outputs = split_trace(model, trace)
     malformed = misshapen(model, inputs, outputs)
     if malformed:
@@ -81,10 +88,11 @@ def _judge(
             unbiased_outputs(recording) if bias_test else (),
             [f"grad_{name}" for name in model.signature.matrices],
         )
-        scorer.impatient = impatient
+        scorer.impatient, scorer.spoiled = impatient, spoiled(model.signature, outputs)
         replay(recording, scorer)
-        scorer.exact = True
-        replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
+        if proofs:
+            scorer.exact = True
+            replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
     found = scorer.judgement()
     return dataclasses.replace(
         found,
