@@ -26,7 +26,18 @@ class Ball:
         fraction: its last place, up to 1, once exact arithmetic has worked that out.
     """
 
-    __slots__ = "c r depth risk slopes factors steady fraction _size _top".split()
+    __slots__ = (
+        "c",
+        "r",
+        "depth",
+        "risk",
+        "slopes",
+        "factors",
+        "steady",
+        "fraction",
+        "_size",
+        "_top",
+    )
 
     def __init__(
         self,

@@ -126,16 +126,25 @@ FAULTS = {
         "subtracts the base threshold": ("h - z * level", "h - z * spike_threshold"),
         "decays b before it is used": ("adapt_scale * b\n", "adapt_scale * rho * b\n"),
         "does not scale the jump of b": ("(1 - rho) * z", "z"),
-        "sizes the surrogate by the base threshold": ("detach(level) / 2", "detach(spike_threshold) / 2"),
+        "sizes the surrogate by the base threshold": (
+            "detach(level) / 2",
+            "detach(spike_threshold) / 2",
+        ),
         "detaches the reset": (" - dv * level", ""),
         "detaches the jump of b": (" + db * (1 - rho)", ""),
         "passes the spike's gradient to the threshold": ("dl = -dv * z", "dl = dv - dh - dv * z"),
         "takes tau's gradient at the decay": (" * decay / tau_mem / tau_mem", ""),
     },
     "sinabs.IAF": {
-        "is silent at a tie": ("o.floor(h / spike_threshold)", "-o.floor(-h / spike_threshold) - 1"),
+        "is silent at a tie": (
+            "o.floor(h / spike_threshold)",
+            "-o.floor(-h / spike_threshold) - 1",
+        ),
         "fires once at most": ("o.fire(count,", "o.fire(o.mask(count > 0, x),"),
-        "fires negative spikes": ("o.relu(o.floor(h / spike_threshold))", "o.floor(h / spike_threshold)"),
+        "fires negative spikes": (
+            "o.relu(o.floor(h / spike_threshold))",
+            "o.floor(h / spike_threshold)",
+        ),
         "has no floor": ("o.relu(over)", "over"),
         "floors at zero": ("o.relu(over) + min_v_mem", "o.relu(over + min_v_mem)"),
         "subtracts the threshold once": ("h - z * spike", "h - o.mask(z > 0, x) * spike"),
@@ -175,7 +184,7 @@ FAULTS = {
         "passes a gradient to an ignored input": ("awake * dh", "dh"),
         "passes the gradient through the reset": ("dv * (1 - z)", "dv"),
     },
-}  # fmt: skip
+}
 
 
 def faulty(name, fault):

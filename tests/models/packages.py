@@ -131,6 +131,7 @@ def sparch(model):
         if V is not None:
             del layer.V.weight
             layer.V.weight = V
+            x = x + spikes * V.diagonal()  # the package clears the diagonal of V
         with mock.patch("torch.rand", side_effect=[v, w, spikes]):
             return {"spikes": getattr(layer, f"_{kind.lower()}_cell")(x[:, None])[:, 0], **found}
 
