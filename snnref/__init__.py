@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from snnref import ops, strategies
     from snnref.adapters.jax import from_jax
+    from snnref.adapters.hdl import from_cocotb
     from snnref.adapters.pytorch import from_torch
     from snnref.conformance.result import CheckFailed, Result
     from snnref.conformance.run import check
@@ -39,6 +40,7 @@ __all__ = [
     "check_sparse",
     "check_sparse_kernel",
     "from_jax",
+    "from_cocotb",
     "from_torch",
     "judge_step",
     "judge_trace",
@@ -60,6 +62,7 @@ _HOMES = {
     "check_sparse": "snnref.sparse",
     "check_sparse_kernel": "snnref.sparse",
     "from_jax": "snnref.adapters.jax",
+    "from_cocotb": "snnref.adapters.hdl",
     "from_torch": "snnref.adapters.pytorch",
     "judge_step": "snnref.judge.network",
     "judge_trace": "snnref.judge",

@@ -59,7 +59,7 @@ def planned(setup: Setup) -> dict[str, tuple[Shape, Row]]:
         for name, row in named.items()
     }
     for name, shape in sizes.EXTREMES.items():
-        if (not setup.accepts.single or name == "most-steps") and all(
+        if not setup.accepts.single and all(
             sizes.fitted(setup, shape) != known for known, _ in (*rest.values(), *first.values())
         ):
             rest[name] = sizes.fitted(setup, shape), {START: "running"}

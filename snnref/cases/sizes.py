@@ -42,6 +42,8 @@ EXTREMES: dict[str, Shape] = {
 def shape_for(setup: Setup, row: Mapping[str, str], rng: np.random.Generator) -> Shape:
     """Sizes count in the kernel's multiples, so that "odd" is an odd number of its vectors."""
     accepts = setup.accepts
+    if accepts.single:
+        return fitted(setup, (8, 1, 9))
     classes = [row.get(axis, "odd") for axis in AXES]
     powers = [int(rng.choice(own)) for own in _POWERS]
     odd, beyond = rng.choice([3, 5, 7, 11, 13], 3), rng.integers(0, 40, 3)

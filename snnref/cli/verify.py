@@ -17,7 +17,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="TRACE|DIR",
-        help="a trace, in one file, several or a folder of them; or a folder from `snnref gen`",
+        help="a trace, in one file, several or a folder of them; or a folder from `snnref gen`, "
+        "which the file with the results of its vectors may follow",
     )
     shared.add_declaration(parser)
     traces.add_reading(parser)
@@ -28,6 +29,6 @@ def run(options: argparse.Namespace) -> int:
     paths = [path.parent if path.name == MANIFEST else path for path in options.paths]
     shared.check_reports(options, *paths, paths[0] / MANIFEST)
     how = options.neuron, options.numerics, parse_settings(options.set), traces.reading(options)
-    if len(paths) == 1 and (paths[0] / MANIFEST).exists():
-        return shared.finish(options, [verify_folder(paths[0], *how)])
+    if len(paths) <= 2 and (paths[0] / MANIFEST).exists():
+        return shared.finish(options, [verify_folder(paths[0], *how, *paths[1:])])
     return shared.finish(options, [verify_trace(paths, *how)])

@@ -9,7 +9,7 @@ from typing import Iterator, Sequence
 import numpy as np
 
 from snnref.files.reading import AXES, SKIP, Request
-from snnref.files.text import is_value, number
+from snnref.files.text import is_unknown, is_value, number
 
 _INDEXED = (
     re.compile(r"(.*)[_.\[(]n?(\d{1,7})[\])]?"),
@@ -56,6 +56,8 @@ class Field:
     point: bool = False
     comma: tuple[int, str] | None = None
     surely_decimal: bool = False
+    #: Whether it is a design's output, in which a simulator may print unknown bits.
+    logic: bool = False
 
     @property
     def filled(self) -> int:
@@ -116,6 +118,8 @@ class Field:
         return cells, np.array(values), filled
 
     def _number(self, line: int, cell: str) -> float:
+        if self.logic and is_unknown(cell):
+            return np.nan
         try:
             value = number(cell)
         except (ValueError, OverflowError):
@@ -203,6 +207,7 @@ def group(
             spare.append(Spare("" if written == SKIP else written, column, name == SKIP))
             continue
         field = fields.setdefault(name, Field(name if index else written, name))
+        field.logic = request.names.integer and name in request.names.traces
         field.columns.append(column)
         field.indices.append(index)
     for field in fields.values():

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any, Callable, Sequence
 
 from snnref.files import containers
+from snnref.files.hexadecimal import read_hex
 from snnref.files.npz import Unreadable, read_npz, reading_errors
 from snnref.files.reading import SKIP, Contents, Request
 from snnref.files.saved import VERSION
 from snnref.files.table import read_text, stem_of
+from snnref.files.waveform import read_waveform
 from snnref.spec import UsageError
 
 #: A reader raises ``ValueError`` with the cause, and is then quoted with the file's name.
@@ -23,6 +25,8 @@ READERS: dict[str, Reader] = {
     ".mat": containers.read_mat,
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), containers.read_hdf5),
     ".safetensors": containers.read_safetensors,
+    **dict.fromkeys((".hex", ".mem"), read_hex),
+    **dict.fromkeys((".vcd", ".fst"), read_waveform),
     **{text + packed: read_text for text in (*TEXT_SUFFIXES, ".dat") for packed in ("", ".gz")},
 }
 _TORCH = "numpy.savez(path, **{k: v.detach().float().cpu().numpy() for k, v in tensors.items()})"

@@ -35,11 +35,18 @@ class Reading:
         renames: for a name in the file, the name that it stands for.
         columns: the names of a table's columns, in place of a header.
         layout: the order of an array's axes. By default the file's own record, or ``"TBN"``.
+        bits: the sign and width of a word in hex or in a waveform, as in ``{"v": "s12"}``.
+        clock, valid: the signals of a waveform at whose rising edges, and 1s, there is a step.
+        latency: for an output in a waveform, or ``""`` for all, how many edges later it shows.
     """
 
     renames: Mapping[str, str] = dataclasses.field(default_factory=dict)
     columns: tuple[str, ...] = ()
     layout: str | None = None
+    bits: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    clock: str | None = None
+    valid: str | None = None
+    latency: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.layout is None:

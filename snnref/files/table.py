@@ -15,7 +15,7 @@ from snnref.files.arrange import arranged
 from snnref.files.fields import Field, Spare, check_commas, group, name_and_index
 from snnref.files.npz import reading_errors
 from snnref.files.reading import AXES, LIF_FAMILY, SKIP, Contents, Request
-from snnref.files.text import Rows, Start, find_start
+from snnref.files.text import Rows, Start, find_start, with_unknown_rows
 from snnref.spec import UsageError
 from snnref.spec.signature import Signature
 
@@ -63,6 +63,8 @@ def read_text(path: Path, request: Request) -> Contents:
     """A table, or a bare matrix that holds the signal after which the file is named."""
     known = {*request.known, SKIP}
     start = find_start(path, lambda cell: name_and_index(request, cell)[0] in known)
+    if request.names.integer and request.reading.columns:
+        start = with_unknown_rows(path, start)
     notes = [f"left out {_lines(start.titles)} above the table"] if start.titles else []
     stem, columns = stem_of(path), columns_for(path, request)
     if columns and not (start.sure and request.several):

@@ -135,6 +135,22 @@ def find_start(path: Path, is_known: Callable[[str], bool]) -> Start:
     return Start(index, separator, len(cells), header, False, len(above) - bool(header))
 
 
+def is_unknown(cell: str) -> bool:
+    """As a simulator prints a number that has unknown bits."""
+    return bool(re.fullmatch("[xzu]+", cell, re.IGNORECASE))
+
+
+def with_unknown_rows(path: Path, start: Start) -> Start:
+    """Rows that a design printed before it had values are neither titles nor a header."""
+    with lines_of(path) as lines:
+        head = list(itertools.islice(lines, start.skip))
+    for index, line in enumerate(head):
+        cells = _cells(line, start.separator)
+        if len(cells) == start.width and all(is_value(c) or is_unknown(c) for c in cells):
+            return Start(index, start.separator, start.width, [], False, _titles(head[:index]))
+    return start
+
+
 def _as_row(line: str) -> list[tuple[str, list[str]]]:
     """The separator under which a line is a row of values, if there is one, and its cells."""
     for separator in [s for s in _SEPARATORS if s in line.strip()] or [","]:

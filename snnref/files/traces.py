@@ -13,7 +13,7 @@ from snnref.files.npz import reading_errors
 from snnref.files.readers import TEXT_SUFFIXES, is_trace, read_contents, recorded
 from snnref.files.reading import AXES, LIF_FAMILY, Contents, Reading, Request
 from snnref.spec import Numerics, UsageError
-from snnref.spec.signature import Signature, real_array
+from snnref.spec.signature import Signature, real_array, whole_array
 
 __all__ = ["TEXT_SUFFIXES", "Reading", "TraceFile", "is_trace", "pinned", "recorded"]
 
@@ -189,9 +189,11 @@ def _raster(
     return raster
 
 
-def pinned(arrays: Mapping[str, np.ndarray], pins: Mapping[str, Any]) -> dict[str, np.ndarray]:
+def pinned(arrays: Mapping[str, np.ndarray], pins: Mapping[str, Any], integer: bool = False) -> dict[str, np.ndarray]:
     """Add the values that a file leaves out. A pin may not contradict the file."""
+    values = {k: whole_array(k, v) if integer else np.asarray(v, np.float64) for k, v in pins.items()}
     for name in set(pins).intersection(arrays):
-        if not np.allclose(arrays[name].astype(np.float64), pins[name], rtol=2.0**-8, atol=0):
+        near = np.allclose(arrays[name].astype(np.float64), pins[name], rtol=2.0**-8, atol=0)
+        if not near or (integer and (arrays[name] != values[name]).any()):
             raise UsageError(f"{name} is set to {pins[name]}, but the file holds other values")
-    return {**{name: np.asarray(value, np.float64) for name, value in pins.items()}, **arrays}
+    return {**values, **arrays}

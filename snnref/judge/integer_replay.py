@@ -57,7 +57,7 @@ def _as_int64(values: Array) -> tuple[Array, Any]:
     if values.dtype.kind == "u":
         return values.astype(np.int64), values > np.uint64(2**63 - 1)
     real = values.astype(np.float64)
-    whole = (real == np.rint(real)) & (real >= -(2.0**63)) & (real < 2.0**63)
+    whole = (real == np.rint(real)) & (abs(real) < 2.0**53)  # beyond that, digits may be lost
     return np.where(whole, real, 0).astype(np.int64), ~whole
 
 

@@ -43,7 +43,8 @@ class Violation:
             return f"{self.output}: {self.detail}" if self.output else self.detail
         place = ", ".join(f"{axis} {at}" for axis, at in self.place.items())
         if isinstance(self.low, int):
-            return f"{self.output} at {place} is {self.value}; it must be {self.low}"
+            held = "unknown (x, z or NaN)" if self.value != self.value else self.value
+            return f"{self.output} at {place} is {held}; it must be {self.low}"
         allowed = f"the allowed interval is [{self.low:.9g}, {self.high:.9g}]"
         if self.rule == "exact":
             allowed += ", since every operation here is exact"

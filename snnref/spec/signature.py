@@ -30,7 +30,7 @@ def exact_number(value: Any) -> float:
     """A float, unless that would change a whole number of up to 64 bits."""
     if isinstance(value, str) and value.strip().lstrip("+-").isdecimal():
         value = int(value)
-    if isinstance(value, numbers.Integral) and 2**53 < abs(int(value)) <= 2**64:
+    if isinstance(value, numbers.Integral) and 2**53 <= abs(int(value)) <= 2**64:
         return int(value)
     return float(value)
 
@@ -46,8 +46,8 @@ def whole_array(name: str, value: Any) -> np.ndarray:
         real = array.astype(np.float64)
         if (real != np.rint(real)).any():
             raise UsageError(f"{name} must hold whole numbers")
-        if (abs(real) > 2**53).any():
-            raise UsageError(f"{name} holds floats above 2**53, which lose digits: use integers")
+        if (abs(real) >= 2**53).any():
+            raise UsageError(f"{name} holds floats of 2**53 or more, which lose digits: use integers")
     return array.astype(np.int64, copy=False)
 
 

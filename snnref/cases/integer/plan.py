@@ -50,7 +50,7 @@ def aimed(setup: Setup) -> dict[str, tuple[Shape, Row]]:
         cases = min(max(cases, -(-lanes // (shape[1] * shape[2]))), max(int(_CASES * share), 1))
         found.update({f"{name}-{k}": (shape, {AIM: "corners", START: start}) for k in range(cases)})
     for kind in ("highest", "lowest"):  # a wide register takes long to fill
-        shape = sizes.fitted(setup, (600, 1, 4 if setup.accepts.single else 24))
+        shape = sizes.fitted(setup, (600, 1, 2 if setup.accepts.single else 24))
         found[f"long-{kind}"] = shape, {DRIVE: kind}
     plan = sweep.sweep_of(setup)
     for k in range(plan.cases) if plan else ():

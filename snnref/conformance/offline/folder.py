@@ -14,11 +14,12 @@ from snnref._files import atomic_write
 from snnref.cases.case import Case, Setup
 from snnref.conformance.evidence import Evidence
 from snnref.conformance.offline.explain import explained
+from snnref.conformance.offline.rows import find_results, split_results
 from snnref.conformance.offline.trace import WHERE, declared
 from snnref.conformance.result import Result
 from snnref.conformance.subject import to_layout
-from snnref.conformance.trial import Trial, judged
-from snnref.files import saved
+from snnref.conformance.trial import Trial, breached, judged
+from snnref.files import saved, vectors
 from snnref.files.npz import check_version, write_npz
 from snnref.files.readers import READERS, suffix_of
 from snnref.files.reading import Reading
@@ -28,6 +29,7 @@ from snnref.judge import Judgement, Violation
 from snnref.models import model_of
 from snnref.spec import Numerics, UsageError
 from snnref.spec.backend import Accepts
+from snnref.spec.errors import Breach
 
 MANIFEST = "manifest.json"
 #: Version 2 adds models, what the kernel accepts, and the classes of each case.
@@ -41,6 +43,12 @@ def generate(folder: Path, setup: Setup, cases: Iterable[Case], suffix: str) -> 
     if folder.exists() and not (folder.is_dir() and _is_ours(folder)):
         raise UsageError(f"{folder} is neither empty nor a folder that `snnref gen` wrote")
     entries, about = [], saved.describe(setup)
+    if suffix == ".hex":
+        vectors.check_fits(setup)
+        cases, suffix = list(cases), ".npz"
+        about_rows = {"vectors": vectors.write_vectors(folder, setup, cases)}
+    else:
+        about_rows = {}
     for number, case in enumerate(cases):
         digest = saved.fingerprint(setup.neuron, setup.numerics, case)
         name = f"{number:03}-{case.name}-{digest}{suffix}"
@@ -71,10 +79,11 @@ def generate(folder: Path, setup: Setup, cases: Iterable[Case], suffix: str) -> 
         "scalars": sorted(setup.scalars),
         "accepts": dataclasses.asdict(setup.accepts),
     }
-    manifest = {"version": MANIFEST_VERSION, **about, "kernel": kernel, "cases": entries}
+    manifest = {"version": MANIFEST_VERSION, **about, "kernel": kernel, **about_rows, "cases": entries}
     with atomic_write(folder / MANIFEST) as stream:
         stream.write(json.dumps(manifest, indent=1).encode())
-    (folder / "results").mkdir(exist_ok=True)
+    if not about_rows:
+        (folder / "results").mkdir(exist_ok=True)
     return len(entries)
 
 
@@ -82,7 +91,7 @@ def _is_ours(folder: Path) -> bool:
     if (folder / MANIFEST).exists():
         return bool(_read_manifest(folder))
     return all(
-        path.name in ("cases", "results") or path.name[0] == "." for path in folder.iterdir()
+        path.name in ("cases", "results", "vectors", "vectors.vh") or path.name[0] == "." for path in folder.iterdir()
     )
 
 
@@ -117,8 +126,12 @@ def verify_folder(
     numerics: str | None,
     settings: Mapping[str, Any],
     reading: Reading = Reading(),  # noqa: B008
+    rows: Path | None = None,
 ) -> Result:
-    """Judge the result of every case in a folder's manifest. ``reading`` is for the results."""
+    """Judge the result of every case in a folder's manifest. ``reading`` is for the results.
+
+    ``rows`` is the file with the results of all the vectors, if it is not in the folder.
+    """
     manifest, path = _read_manifest(folder), folder / MANIFEST
     record, declaration, pins = declared(path, manifest, neuron, numerics, settings)
     if pins:
@@ -132,7 +145,19 @@ def verify_folder(
         renames={**_own_names(setup), **reading.renames},
         layout=reading.layout or setup.accepts.layout,
     )
-    for entry in manifest["cases"]:
+    parts: list[TraceFile] = []
+    if "vectors" in manifest and not results:
+        try:
+            rows = rows or find_results(folder)
+            if rows is None:
+                raise Breach(f"there is no results.hex, .txt, .csv, .vcd or .fst in {folder}")
+            parts = split_results(rows, setup, manifest["cases"], reading)
+        except Breach as breach:
+            evidence.add(breached(_read_case(folder, manifest["cases"][0], generated), breach))
+            return evidence.conclude()
+    elif rows:
+        raise UsageError(f"one file of results needs the vectors of `gen --format hex`: {rows}")
+    for number, entry in enumerate(manifest["cases"]):
         case = _read_case(folder, entry, generated)
         if "kernel" not in manifest:
             evidence.setup = setup = Setup.of(record, declaration, case.inputs, base=neuron)
@@ -141,6 +166,7 @@ def verify_folder(
         if len(found) > 1:
             raise UsageError(f"there are two results for one case: {found[0]} and {found[1]}")
         file = TraceFile.read(found[0], setup.names, reading) if found else None
+        file = parts[number] if parts else file
         notes.update(dict.fromkeys(file.contents.notes if file else ()))
         evidence.add(_judge_result(setup, case, file, stem))
         if evidence.result.failure:
@@ -204,7 +230,7 @@ def _judge_result(setup: Setup, case: Case, file: TraceFile | None, expected: Pa
             return failed(f"in the result {file.path}, {name} has shape {shapes}")
     for name in set(arrays).intersection(case.inputs):
         echoed, given = (
-            setup.store(a.astype(np.float64), name) for a in (arrays[name], case.inputs[name])
+            setup.store(setup.names.widest(name, a), name) for a in (arrays[name], case.inputs[name])
         )
         if (echoed.shape != given.shape and echoed.ndim and given.ndim) or (echoed != given).any():
             return failed(f"the result {file.path} is stale: its {name} is not the case's")

@@ -14,7 +14,7 @@ from snnref.conformance.trial import judged
 from snnref.files import saved
 from snnref.files.traces import Reading, TraceFile, pinned, recorded
 from snnref.judge.trace import split_trace
-from snnref.models import Described
+from snnref.models import Described, is_integer, under
 from snnref.spec import Numerics, UsageError
 
 WHERE = "elsewhere; judged from files"
@@ -30,11 +30,13 @@ def declared(
     """The neuron, numerics and pins that the user named, or else that the file records."""
     own = saved.described(path, meta) if "neuron" in meta else (None, None)
     chosen, declaration = neuron or own[0], numerics or own[1]
+    if chosen is not None and declaration is None and is_integer(configured(chosen, settings)[0]):
+        declaration = "int"
     if chosen is None or declaration is None:
         absent = [f"--{k}" for k, v in (("neuron", chosen), ("numerics", declaration)) if v is None]
         raise UsageError(f"{path} does not say what it holds: give {' and '.join(absent)}")
     record, pins = configured(chosen, settings)
-    return record, Numerics.named(declaration), pins
+    return under(record, Numerics.named(declaration)), Numerics.named(declaration), pins
 
 
 def verify_trace(
@@ -72,7 +74,7 @@ def verify_trace(
 def read_trace(
     file: TraceFile, neuron: Described, numerics: Numerics, pins: Mapping[str, Any]
 ) -> tuple[dict[str, Array], dict[str, Array]]:
-    arrays = pinned(file.normalised(numerics), pins)
+    arrays = pinned(file.normalised(numerics), pins, numerics.integer)
     try:
         inputs, outputs = split_trace(neuron, arrays)
     except UsageError as error:

@@ -1,0 +1,45 @@
+"""The one file in which a testbench prints a row of results for each row of vectors."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from pathlib import Path
+from typing import Any, Mapping, Sequence
+
+from snnref.cases.case import Setup
+from snnref.files.readers import READERS, suffix_of
+from snnref.files.reading import Reading
+from snnref.files.traces import TraceFile
+from snnref.files.vectors import from_rows
+from snnref.spec import UsageError
+from snnref.spec.errors import Breach
+
+
+def find_results(folder: Path) -> Path | None:
+    found = sorted(path for path in folder.glob("results.*") if suffix_of(path) in READERS)
+    if len(found) > 1:
+        raise UsageError(f"there are two files of results: {found[0]} and {found[1]}")
+    return found[0] if found else None
+
+
+def split_results(
+    path: Path, setup: Setup, entries: Sequence[Mapping[str, Any]], reading: Reading
+) -> list[TraceFile]:
+    """The results of each case. Raises ``Breach`` if there is not one row for each row."""
+    file = TraceFile.read(path, setup.names, reading)
+    sizes = [math.prod(entry["shape"]) for entry in entries]
+    outputs = {k: v for k, v in file.arrays.items() if k in setup.names.known_outputs}
+    for name, array in outputs.items():
+        if array.size != sum(sizes):
+            raise Breach(f"has {array.size:,} rows in {path}, and the vectors {sum(sizes):,}", name)
+    others = [name for name in file.arrays if name not in outputs]
+    notes = [*file.contents.notes, *[f"left out the inputs {', '.join(others)}"] * bool(others)]
+    contents = dataclasses.replace(file.contents, placed=set(outputs), notes=notes)
+    flat = {name: array.ravel() for name, array in outputs.items()}
+    files, first = [], 0
+    for entry, size in zip(entries, sizes):
+        own = {k: from_rows(setup, v[first : first + size], entry["shape"]) for k, v in flat.items()}
+        files.append(dataclasses.replace(file, arrays=own, contents=contents))
+        first += size
+    return files
