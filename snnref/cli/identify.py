@@ -6,20 +6,27 @@ import argparse
 import contextlib
 import dataclasses
 from pathlib import Path
+from typing import Any, Mapping
+
+import numpy as np
 
 from snnref.cli import options as shared
 from snnref.conformance import registry
-from snnref.conformance.identify import identify_backend
+from snnref.conformance.identify import identify_backend, identify_trace
 from snnref.conformance.isolated import TIMEOUT
-from snnref.conformance.offline import declared, read_trace
-from snnref.conformance.subject import Subject, split_settings
-from snnref.diagnosis.search import Diagnosis, diagnose
-from snnref.diagnosis.words import sentences
-from snnref.files.traces import TEXT_SUFFIXES, TraceFile
+from snnref.conformance.offline import declared
+from snnref.conformance.subject import Subject, configured
+from snnref.diagnosis.conventions import choices_of
+from snnref.diagnosis.identity import Identity
+from snnref.files.traces import TEXT_SUFFIXES, TraceFile, pinned
+from snnref.models import model_of
 from snnref.report.record import write_json
-from snnref.spec import Neuron, Numerics, UsageError, preset
+from snnref.spec import Neuron, Numerics, UsageError
 from snnref.spec.settings import parse_settings
-from snnref.spec.vocabulary import signature_of
+from snnref.spec.signature import Signature
+
+#: The neuron that has a use for every name of its family.
+_WIDEST = Neuron(current=True, recurrence="self", reset="set")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,44 +35,72 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     shared.add_declaration(parser)
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every fit as JSON")
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="also show presets and time constants that fit"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
     path = Path(options.subject)
     shared.check_reports(options, path, registry.source_file(options.subject))
     settings = parse_settings(options.set)
-    fields, pins = split_settings(settings)
-    expected = preset(options.neuron, **fields) if options.neuron else None
     if path.suffix.lower() in (".npz", *TEXT_SUFFIXES) or path.is_file():
-        diagnosis = _from_file(path, options.numerics, expected or Neuron(**fields), pins)
+        found = _from_file(path, options, settings)
     else:
         numerics = Numerics.named(options.numerics or "fp32")
         with contextlib.closing(Subject(options.subject, TIMEOUT)) as subject:
-            diagnosis = identify_backend(subject, options.neuron, numerics, settings)
-    lines = sentences(diagnosis, expected, options.neuron)
-    print("\n".join(lines))
+            found = identify_backend(subject, options.neuron, numerics, settings)
+    print("\n".join([*found.answer, *(found.details if options.verbose else ())]))
     if options.json:
-        write_json(options.json, {**dataclasses.asdict(diagnosis), "diagnosis": lines})
-    return 0 if diagnosis.fits and diagnosis.backward != "unexplained" else 1
+        write_json(options.json, _record(found))
+    return 0 if found.explained else 1
 
 
-def _from_file(path: Path, numerics: str | None, base: Neuron, pins: dict[str, float]) -> Diagnosis:
-    everything = signature_of(Neuron(current=True, recurrence="self", reset="set"))
-    file = TraceFile.read(path, lambda _: everything)
-    declaration = declared(path, file.meta, "paper.lif", numerics, {})[1]
-    held, recurrent = {*file.arrays, *pins}, file.arrays.get("recurrent")
-    full = recurrent is not None and recurrent.ndim == 2 and len(set(recurrent.shape)) == 1
-    widest = Neuron(  # the neuron that has a use for every input in the file
-        current="alpha" in held,
-        recurrence="full" if full else "self" if "recurrent" in held else "none",
-        reset="set",
-        count="multi" if "spikes0" in file.arrays and file.arrays["spikes0"].max() > 1 else "one",
-    )
-    inputs, outputs = read_trace(
-        dataclasses.replace(file, names=signature_of(widest)), widest, declaration, pins
-    )
-    diagnosis = diagnose([{**inputs, **outputs}], declaration, base)
-    if not diagnosis.fits or diagnosis.constant or diagnosis.backward == "unexplained":
-        for name in (name for name in outputs if file.resolution(name, declaration)):
-            raise UsageError(file.too_few_digits(name, declaration))
-    return diagnosis
+def _record(found: Identity) -> dict[str, Any]:
+    return {
+        "fits": [
+            {k: getattr(v, "__name__", v) for k, v in choices_of(fit).items()} for fit in found.fits
+        ],
+        "constant": found.constant,
+        "values": dict(found.values),
+        "backward": found.backward,
+        "partial": False,
+        "diagnosis": [*found.answer, *found.details],
+    }
+
+
+def _from_file(path: Path, options: argparse.Namespace, settings: Mapping[str, Any]) -> Identity:
+    def expected(meta: Mapping[str, Any]) -> tuple[Any, Numerics, dict[str, Any]]:
+        named = options.neuron or (None if "neuron" in meta else "paper.lif")
+        return declared(path, meta, named, options.numerics, settings)
+
+    def names_for(meta: Mapping[str, Any]) -> Signature:
+        neuron = expected(meta)[0]
+        return model_of(_WIDEST if isinstance(neuron, Neuron) else neuron).signature
+
+    file = TraceFile.read(path, names_for)
+    neuron, numerics, pins = expected(file.meta)
+    if isinstance(neuron, Neuron):
+        neuron = _taking(neuron, {**pins, **file.arrays})
+    file = dataclasses.replace(file, names=model_of(neuron).signature)
+    try:
+        trace = pinned(file.normalised(numerics), pins)
+        found = identify_trace(neuron, numerics, trace, options.neuron)
+    except UsageError as error:
+        raise UsageError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+    if not found.explained:
+        for name in set(file.names.outputs).intersection(trace):
+            if file.resolution(name, numerics):
+                raise UsageError(file.too_few_digits(name, numerics))
+    return found
+
+
+def _taking(neuron: Neuron, given: Mapping[str, Any]) -> Neuron:
+    """The nearest neuron that can take these inputs."""
+    fields: dict[str, Any] = {"current": True} if {"alpha", "i0", "d_i"} & set(given) else {}
+    if "recurrent" in given:
+        shape = np.shape(given["recurrent"])
+        fields["recurrence"] = "full" if len(shape) == 2 and len(set(shape)) == 1 else "self"
+    if np.any(np.asarray(given.get("spikes0", 0)) > 1):
+        fields["count"] = "multi"
+    return configured(neuron, fields)[0]

@@ -1,25 +1,28 @@
-"""Probing a backend to learn which convention it follows."""
+"""Putting a failure, a backend or a trace to the diagnosis."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
-from typing import Any, Mapping
+import functools
+from typing import Any, Iterator, Mapping, Sequence
+
+from tqdm import tqdm
 
 from snnref.cases import sizes, space
-from snnref.cases.case import Setup
+from snnref.cases.case import Setup, with_ties
 from snnref.cases.hard import build
-from snnref.cases.shrink import cut
-from snnref.conformance.subject import Breach, Subject, split_settings
+from snnref.conformance.subject import Breach, Subject, configured, split_settings
 from snnref.conformance.trial import Trial
-from snnref.diagnosis.constants import Trace
-from snnref.diagnosis.models import explain_model
-from snnref.diagnosis.search import CONFIRMED, Diagnosis, diagnose
-from snnref.diagnosis.words import sentences
-from snnref.judge.trace import is_legal, misshapen, split_trace
+from snnref.diagnosis import report
+from snnref.diagnosis.candidate import Trace
+from snnref.diagnosis.identity import Identity, identify
+from snnref.diagnosis.inquiry import Effort, Inquiry
+from snnref.diagnosis.search import diagnose
+from snnref.judge.trace import misshapen, split_trace
 from snnref.models import model_of
 from snnref.spec import Neuron, Numerics, Unsupported, UsageError, preset
-from snnref.tracing.ties import arguments_of
+from snnref.tracing.model import Model
 
 #: These start from rest, because what a starting state means depends on the convention.
 _PROBES: tuple[tuple[sizes.Shape, space.Row], ...] = (
@@ -27,6 +30,18 @@ _PROBES: tuple[tuple[sizes.Shape, space.Row], ...] = (
     ((8, 2, 7), {space.DRIVE: "bursts"}),
     ((2, 2, 22), {space.AIM: "ties"}),
 )
+#: The work that a search may do, in operations on small arrays: a few seconds.
+LIMIT = 1_500_000
+#: A diagnosis that takes longer than this many seconds shows its progress on a terminal.
+_PATIENCE = 2.0
+
+
+@contextlib.contextmanager
+def effort(limit: float = LIMIT) -> Iterator[Effort]:
+    form = "seeking the cause: {percentage:3.0f}% of the limit |{bar}| {elapsed}"
+    with tqdm(total=limit, leave=False, disable=None, delay=_PATIENCE, bar_format=form) as bar:
+        work: Effort = Effort(limit, lambda: bar.update(min(work.spent, limit) - bar.n))
+        yield work
 
 
 def probe(subject: Subject, setup: Setup) -> list[Trace]:
@@ -37,15 +52,27 @@ def probe(subject: Subject, setup: Setup) -> list[Trace]:
         with contextlib.suppress(Breach, Unsupported):
             trace = {**case.inputs, **subject.call(setup, case)}
             if not misshapen(setup.model, *split_trace(setup.model, trace)):
-                traces.append(_untied(setup, trace))
+                traces.append(trace)
     return traces
 
 
-def _untied(setup: Setup, trace: Trace) -> Trace:
-    """Without the gradients that a tie changes, which no plain convention explains."""
-    sources = {k for pin in setup.pins.values() if callable(pin) for k in arguments_of(pin)}
-    stale = {f"grad_{name}" for name in sources if isinstance(setup.neuron, Neuron)}
-    return {name: array for name, array in trace.items() if name not in stale}
+def _model_of(setup: Setup, neuron: Any) -> Model:
+    if neuron is setup.neuron:
+        return setup.model
+    return with_ties(model_of(neuron), setup.pins_as_given, set(setup.named))[0]
+
+
+def inquiry_of(setup: Setup, traces: Sequence[Trace], work: Effort, live: bool) -> Inquiry:
+    unjudged = {f"grad_{name}" for name in setup.untraced}
+    return Inquiry(
+        setup.neuron,
+        setup.numerics,
+        [{k: v for k, v in trace.items() if k not in unjudged} for trace in traces],
+        functools.partial(_model_of, setup),
+        passed=setup.named.difference(setup.pins),
+        live=live,
+        effort=work,
+    )
 
 
 def explain_failure(
@@ -58,59 +85,27 @@ def explain_failure(
         return ("it needs inputs that are not contiguous, so the kernel mishandles strides",)
     if shrunk.case.again:
         return ("it needs an earlier call, so the kernel keeps state between calls",)
-    probes = probe(subject, setup) if subject else []
-    near = _untied(setup, _near(failed, setup))
-    if not isinstance(setup.neuron, Neuron) or setup.names is not model_of(setup.neuron).signature:
-        return explain_model(setup.model, setup.numerics, [near, *probes])
-    if is_legal(setup.neuron, near, setup.numerics) and near.keys() < failed.trace.keys():
-        return ()  # only a sum is wrong
-    diagnosis = diagnose([*probes, near], setup.numerics, setup.neuron, loosen=False)
-    if (
-        setup.neuron in diagnosis.fits
-        and diagnosis.backward != "unexplained"
-        and not diagnosis.constant
-    ):
-        return ("the convention fits most of this large trace, so the fault is a local one",)
-    lines = sentences(diagnosis, setup.neuron, setup.base)
-    if diagnosis.fits and diagnosis.backward != "unexplained":
-        return tuple(lines)
-    worst = failed.judgement.outputs[failed.violation.output].worst
-    if 1 < worst < 100:
-        lines.append(
-            f"the error is at most {worst:.2g} times its bound, which points at rounding: narrower "
-            "arithmetic than was declared, or steps that are reordered in time or run twice"
-        )
-    if probes:
-        ordinary = diagnose(probes, setup.numerics, setup.neuron, loosen=False)
-        if ordinary.fits and ordinary.backward != "unexplained":
-            lines.append(
-                f"on small, ordinary inputs it {sentences(ordinary, setup.neuron, setup.base)[0]}"
-            )
-    return tuple(lines)
-
-
-def _near(failed: Trial, setup: Setup) -> Trace:
-    """A large trace from the failing sample and neuron on, since only its start is looked at."""
-    trace = failed.trace
-    if trace["x"].size <= CONFIRMED or failed.violation is None:
-        return trace
-    trace = {k: v for k, v in trace.items() if k not in setup.names.gradients or k == "grad_x"}
-    place = failed.violation.place
-    trace = cut(trace, 1, slice(place.get("sample", 0), None), setup.names.matrices)
-    return trace if setup.names.matrices else cut(trace, 2, slice(place.get("neuron", 0), None))
+    traces = [*(probe(subject, setup) if subject else []), failed.trace]
+    with effort(LIMIT + 20 * failed.trace["x"].size) as work:
+        inquiry = inquiry_of(setup, traces, work, subject is not None)
+        finding = diagnose(inquiry)
+    if finding.cause is None:
+        return (f"no known cause explains {inquiry.focus}; {report.AS_A_MODEL}",)
+    return (report.headline(inquiry, finding, setup.base),)
 
 
 def identify_backend(
-    subject: Subject, neuron: str | Neuron | None, numerics: Numerics, settings: Mapping[str, Any]
-) -> Diagnosis:
+    subject: Subject, neuron: Any, numerics: Numerics, settings: Mapping[str, Any]
+) -> Identity:
     """Feed a backend everything that it names; without a neuron, both shapes of ``recurrent``."""
-    fields, pins = split_settings(settings)
     known = (
         neuron or subject.traits.neuron or ("paper.lif" if "neuron" in subject.arguments else None)
     )
     if known:
-        guesses = [preset(known, **fields)]
+        record, pins = configured(known, settings)
+        guesses = [record]
     else:
+        fields, pins = split_settings(settings)
         takes = subject.arguments.union(pins)
         plain = Neuron(current="alpha" in takes, reset="set" if "v_reset" in takes else "subtract")
         shapes = ("self", "full") if "recurrent" in takes else ("none",)
@@ -121,17 +116,41 @@ def identify_backend(
     found = []
     refusal = UsageError(f"{subject.name} ran none of the probes; `snnref check` shows why")
     for guess in guesses:
+        unknown = _guessed(guess, {*subject.arguments, *subject.traits.pins, *pins})
         try:
-            setup = subject.setup(guess, numerics, pins)
+            setup = subject.setup(guess, numerics, {**unknown, **pins})
             traces = probe(subject, setup)
         except UsageError as error:
             refusal, traces = error, []
         if traces:
-            found.append(diagnose(traces, setup.numerics, guess if known else Neuron()))
+            with effort() as work:
+                inquiry = inquiry_of(setup, traces, work, live=True)
+                inquiry.unknown = unknown
+                found.append(identify(inquiry, known if isinstance(known, str) else None))
     if not found:
         raise refusal
-    best = max(found, key=lambda d: (bool(d.fits), d.backward != "unexplained", not d.constant))
-    alike = [d for d in found if (d.backward, d.constant) == (best.backward, best.constant)]
-    return dataclasses.replace(
-        best, fits=tuple(dict.fromkeys(fit for d in alike for fit in d.fits))
-    )
+    return max(found, key=lambda each: (each.explained, bool(each.fits), not each.constant))
+
+
+def identify_trace(neuron: Any, numerics: Numerics, trace: Trace, base: str | None) -> Identity:
+    """The parameters that the trace lacks are fitted to it."""
+    names = model_of(neuron).signature
+    unknown = _guessed(neuron, set(trace))
+    inputs, outputs = split_trace(neuron, {**unknown, **trace})
+    for violation in misshapen(neuron, inputs, outputs):
+        raise UsageError(str(violation))
+    spare = {name: trace[name] for name in names.spare if name in trace and not names.spare[name]}
+    with effort(4 * LIMIT + 200 * inputs["x"].size) as work:
+        traces = [{**spare, **inputs, **outputs}]
+        unsaid = [name for name in names.parameters if name not in trace]
+        inquiry = Inquiry(neuron, numerics, traces, unknown=unknown, effort=work, unsaid=unsaid)
+        return identify(inquiry, base)
+
+
+def _guessed(neuron: Any, given: set[str]) -> dict[str, float]:
+    """A first value for each parameter that is required and that nobody gave."""
+    names = model_of(neuron).signature
+    missing = [k for k in names.parameters if k not in (*given, *names.defaults, *names.matrices)]
+    ends = {name: names.usual.get(name) or names.ranges.get(name, (0, 1)) for name in missing}
+    guesses = {name: low + 0.618 * (high - low) for name, (low, high) in ends.items()}
+    return {name: round(k) if names.is_whole(name) else k for name, k in guesses.items()}

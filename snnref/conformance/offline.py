@@ -23,7 +23,7 @@ from snnref.files.npz import check_version, write_npz
 from snnref.files.table import write_table
 from snnref.files.traces import TEXT_SUFFIXES, TraceFile, pinned
 from snnref.judge import Judgement, Violation
-from snnref.judge.trace import is_legal, split_trace
+from snnref.judge.trace import split_trace
 from snnref.models import Described, model_of
 from snnref.spec import Numerics, UsageError
 from snnref.spec.backend import Accepts
@@ -290,10 +290,4 @@ def _layout_hints(setup: Setup, trial: Trial) -> list[str]:
         and not names.is_whole(name)
         and array.dtype.kind in "iu"
     ]
-    forward = {k: v for k, v in trial.trace.items() if k not in names.gradients}
-    if not any(name in forward for name in names.starts):
-        swapped = {k: v.swapaxes(0, 1) if v.ndim == 3 else v for k, v in forward.items()}
-        plausible = len(swapped["x"]) > 1 and trial.violation.output in names.traces
-        if plausible and is_legal(setup.model, swapped, setup.numerics):
-            hints.append("it fits if the first axis is the batch: save [steps, batch, neurons]")
     return hints

@@ -1,1 +1,1 @@
-"""Naming the conventions and constants that would explain a trace."""
+"""Naming the cause of a failure: ``search`` holds each ``Candidate`` to one test of fit."""

@@ -10,9 +10,11 @@ import numpy as np
 from snnref.judge.ball import Array, Ball
 from snnref.judge.block import Recording, Where
 from snnref.judge.replay import Run, replay
-from snnref.judge.trace import split_trace
+from snnref.judge.trace import judge_with, split_trace
+from snnref.judge.verdict import Judgement, Violation
+from snnref.judge.compare import Scorer
 from snnref.models import Described, model_of
-from snnref.spec import Neuron, Numerics
+from snnref.spec import Numerics
 
 
 class _Band:
@@ -68,28 +70,56 @@ def margin(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> t
         return _forward(_recording(neuron, trace, numerics), None)
 
 
-def compared_potential(neuron: Neuron, trace: Mapping[str, Any], numerics: Numerics) -> Array:
-    """The best estimate of h, which a trace may hide or report only after its reset."""
-    if "v" in trace and neuron.report == "pre":
-        return np.asarray(trace["v"], np.float64)
-    return margin(neuron, trace, numerics)[0] + np.asarray(trace.get("threshold", 1), np.float64)
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """A verdict with what lies behind it: for each output, which values are wrong, and its band."""
+
+    judgement: Judgement
+    wrong: dict[str, Array]
+    centre: dict[str, Array]
+    radius: dict[str, Array]
+
+    @property
+    def violations(self) -> tuple[Violation, ...]:
+        return self.judgement.violations
 
 
-def used_surrogate(
-    neuron: Neuron, trace: Mapping[str, Any], numerics: Numerics
-) -> tuple[Array, Array]:
-    """The value of dz/dh that explains each element of ``grad_x``, and its uncertainty.
+class _Keeper(Scorer):
+    def __init__(self, outputs: Mapping[str, Array], *settings: Any) -> None:
+        super().__init__(outputs, *settings)
+        self.wrong = {name: np.zeros(array.shape, bool) for name, array in outputs.items()}
+        self.centre = {name: np.zeros(array.shape) for name, array in outputs.items()}
+        self.radius = {name: np.full(array.shape, np.inf) for name, array in outputs.items()}
 
-    A step's gradient is affine in the surrogate, so predictions with 0 and with 1 solve for it.
-    """
-    never = dataclasses.replace(neuron, surrogate=_flat)
-    always = dataclasses.replace(neuron, surrogate="straight_through")
-    (zero, r0), (one, r1) = (band(n, trace, numerics, "grad_x") for n in (never, always))
-    with np.errstate(all="ignore"):
-        return (trace["grad_x"].astype(np.float64) - zero) / (one - zero), (r0 + r1) / abs(
-            one - zero
-        )
+    def _keep(self, name: str, at: tuple[slice, ...], allowed: Ball) -> None:
+        """A proof gives a band only where no bound did."""
+        if name in self.outputs:
+            first = ~(self.radius[name][at] < np.inf)
+            np.copyto(self.centre[name][at], allowed.c, where=first)
+            np.copyto(self.radius[name][at], allowed.spread, where=first)
+
+    def value(self, name: str, at: tuple[slice, ...], allowed: Ball) -> None:
+        self._keep(name, at, allowed)
+        super().value(name, at, allowed)
+
+    def spikes(self, at: tuple[slice, ...], allowed: Ball, ties: Array | None) -> None:
+        self._keep("spikes", at, allowed)
+        super().spikes(at, allowed, ties)
+
+    def _blame(self, name: str, at: tuple[slice, ...], bad: Array, *values: Any) -> None:  # type: ignore[override]
+        self.wrong[name][at] |= bad
+        super()._blame(name, at, bad, *values)
 
 
-def _flat(e: Any) -> int:
-    return 0
+def reading(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> Reading:
+    """The bands are missing if an output has the wrong shape."""
+    keepers: list[_Keeper] = []
+
+    def keeper(*arguments: Any) -> Scorer:
+        keepers.append(_Keeper(*arguments))
+        return keepers[0]
+
+    judgement = judge_with(keeper, model_of(neuron), trace, numerics)
+    if not keepers:
+        return Reading(judgement, {}, {}, {})
+    return Reading(judgement, keepers[0].wrong, keepers[0].centre, keepers[0].radius)

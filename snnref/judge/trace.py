@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping
 
 import numpy as np
 
@@ -43,19 +43,24 @@ def judge_trace(
     Raises:
         UsageError: for an unknown name, or an input that is missing, misshapen or not finite.
     """
-    return _judge(model_of(neuron), trace, Numerics.named(numerics), bias_test, impatient=False)
+    return judge_with(Scorer, model_of(neuron), trace, Numerics.named(numerics), bias_test)
 
 
 def is_legal(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> bool:
     """Whether nothing is violated. Quicker than a verdict, as it stops at the first violation."""
     try:
-        return not _judge(model_of(neuron), trace, numerics, False, impatient=True).violations
+        return not judge_with(Scorer, model_of(neuron), trace, numerics, impatient=True).violations
     except Violated:
         return False
 
 
-def _judge(
-    model: Model, trace: Mapping[str, Any], numerics: Numerics, bias_test: bool, impatient: bool
+def judge_with(
+    make_scorer: Callable[..., Scorer],
+    model: Model,
+    trace: Mapping[str, Any],
+    numerics: Numerics,
+    bias_test: bool = False,
+    impatient: bool = False,
 ) -> Judgement:
     inputs, outputs = split_trace(model, trace)
     malformed = misshapen(model, inputs, outputs)
@@ -63,7 +68,7 @@ def _judge(
         return Judgement(malformed)
     with np.errstate(all="ignore"):
         recording = Recording(model, numerics, inputs, outputs)
-        scorer = Scorer(
+        scorer = make_scorer(
             {
                 name: np.atleast_1d(outputs[name])
                 for name in _causes_first(model)
