@@ -11,6 +11,7 @@ from typing import Any, Mapping
 import numpy as np
 
 from snnref.cli import options as shared
+from snnref.cli import traces
 from snnref.conformance import registry
 from snnref.conformance.identify import identify_backend, identify_trace
 from snnref.conformance.isolated import TIMEOUT
@@ -18,22 +19,18 @@ from snnref.conformance.offline import declared
 from snnref.conformance.subject import Subject, configured
 from snnref.diagnosis.conventions import choices_of
 from snnref.diagnosis.identity import Identity
-from snnref.files.traces import TEXT_SUFFIXES, TraceFile, pinned
+from snnref.files.traces import TraceFile, is_trace, pinned, recorded
 from snnref.models import model_of
 from snnref.report.record import write_json
 from snnref.spec import Neuron, Numerics, UsageError
 from snnref.spec.settings import parse_settings
-from snnref.spec.signature import Signature
 
-#: The neuron that has a use for every name of its family.
-_WIDEST = Neuron(current=True, recurrence="self", reset="set")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "subject", metavar="TRACE|BACKEND", help="an npz or CSV trace, or a backend"
-    )
+    parser.add_argument("subject", metavar="TRACE|BACKEND", help="a trace, or a backend")
     shared.add_declaration(parser)
+    traces.add_reading(parser)
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every fit as JSON")
     parser.add_argument(
         "-v", "--verbose", action="store_true", help="also show presets and time constants that fit"
@@ -44,7 +41,7 @@ def run(options: argparse.Namespace) -> int:
     path = Path(options.subject)
     shared.check_reports(options, path, registry.source_file(options.subject))
     settings = parse_settings(options.set)
-    if path.suffix.lower() in (".npz", *TEXT_SUFFIXES) or path.is_file():
+    if is_trace(path):
         found = _from_file(path, options, settings)
     else:
         numerics = Numerics.named(options.numerics or "fp32")
@@ -70,18 +67,14 @@ def _record(found: Identity) -> dict[str, Any]:
 
 
 def _from_file(path: Path, options: argparse.Namespace, settings: Mapping[str, Any]) -> Identity:
-    def expected(meta: Mapping[str, Any]) -> tuple[Any, Numerics, dict[str, Any]]:
-        named = options.neuron or (None if "neuron" in meta else "paper.lif")
-        return declared(path, meta, named, options.numerics, settings)
-
-    def names_for(meta: Mapping[str, Any]) -> Signature:
-        neuron = expected(meta)[0]
-        return model_of(_WIDEST if isinstance(neuron, Neuron) else neuron).signature
-
-    file = TraceFile.read(path, names_for)
-    neuron, numerics, pins = expected(file.meta)
-    if isinstance(neuron, Neuron):
+    meta, reading = recorded([path]), traces.reading(options)
+    named = options.neuron or (None if "neuron" in meta else "paper.lif")
+    neuron, numerics, pins = declared(path, meta, named, options.numerics, settings)
+    if isinstance(neuron, Neuron):  # the file may hold any name of the family
+        file = TraceFile.read(path, reading=reading)
         neuron = _taking(neuron, {**pins, **file.arrays})
+    else:
+        file = TraceFile.read(path, neuron.signature, reading)
     file = dataclasses.replace(file, names=model_of(neuron).signature)
     try:
         trace = pinned(file.normalised(numerics), pins)

@@ -67,6 +67,6 @@ def setting(name: str, value: Callable[[Trace], Any]) -> Callable[[Trace], Trace
 
     def change(trace: Trace) -> Trace:
         kept = {k: array for k, array in trace.items() if k != f"grad_{name}" or name == "x"}
-        return {**kept, name: np.asarray(value(trace), np.float64)}
+        return {**kept, name: np.asarray(value(trace))}
 
     return change

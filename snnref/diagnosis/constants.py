@@ -12,7 +12,7 @@ import numpy as np
 
 from snnref.diagnosis import conventions, fitting, signals
 from snnref.diagnosis.candidate import NOTHING, Candidate, Trace, setting
-from snnref.diagnosis.estimate import Estimate
+from snnref.diagnosis.estimate import Estimate, screened
 from snnref.diagnosis.inquiry import Inquiry
 from snnref.diagnosis.words import listed, number
 from snnref.spec import Neuron, UsageError
@@ -34,7 +34,7 @@ def using(inquiry: Inquiry, name: str, words: str, value: Callable[[Array], Any]
 
 
 def misread_inputs(inquiry: Inquiry) -> Iterator[Candidate]:
-    yield from Estimate.of(inquiry).screened(_misread(inquiry))
+    yield from screened(inquiry, _misread(inquiry))
 
 
 def _misread(inquiry: Inquiry) -> Iterator[Candidate]:
@@ -113,6 +113,8 @@ def fitted(
     inquiry: Inquiry, idea: Callable[[float], Candidate], start: float
 ) -> Iterator[Candidate]:
     """An idea with one unknown number, at the values that suit the witness."""
+    if inquiry.numerics.integer:
+        return
     estimate = Estimate.of(inquiry)
     for value in fitting.one_number(estimate, lambda k: estimate.of_candidate(idea(k)), start):
         yield dataclasses.replace(idea(value), unknowns=1)
@@ -163,7 +165,7 @@ def with_values(inquiry: Inquiry, values: Mapping[str, float]) -> Candidate:
 
 def several_constants(inquiry: Inquiry) -> Iterator[Candidate]:
     """Every parameter is fitted at once, under each convention, and then with a signal shifted."""
-    if inquiry.backward:
+    if inquiry.backward or inquiry.numerics.integer:
         return
     if isinstance(inquiry.neuron, Neuron) and not inquiry.unknown and "v" in inquiry.witness:
         yield from fitted(inquiry, functools.partial(_scaled_potential, inquiry), 1)

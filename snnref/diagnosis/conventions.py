@@ -12,7 +12,7 @@ import numpy as np
 from snnref.diagnosis import fitting
 from snnref.diagnosis.candidate import NOTHING, Candidate
 from snnref.diagnosis.edits import edited
-from snnref.diagnosis.estimate import Estimate
+from snnref.diagnosis.estimate import Estimate, screened
 from snnref.diagnosis.inquiry import Inquiry
 from snnref.models import preset
 from snnref.spec import Neuron, UsageError
@@ -97,14 +97,13 @@ def _without(options: Mapping[str, list[Any]], fields: Any, values: Any) -> list
 
 
 def conventions(inquiry: Inquiry) -> Iterator[Candidate]:
-    estimate = Estimate.of(inquiry)
     if "tie" not in choices_of(inquiry.neuron) and inquiry.focus == "spikes":
         yield _other_tie(inquiry)
     others = []
     for candidate in variants(inquiry):
         others.append(candidate)
         simple = len(candidate.advice) == 1
-        yield from estimate.screened([dataclasses.replace(candidate, local=simple)])
+        yield from screened(inquiry, [dataclasses.replace(candidate, local=simple)])
     if inquiry.backward and _may_be_the_surrogate(inquiry):
         yield from _surrogates(inquiry, NOTHING)
         for candidate in others:

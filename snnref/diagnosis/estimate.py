@@ -6,7 +6,7 @@ Like the judge, it predicts each step from the recorded step before it. A value 
 
 from __future__ import annotations
 
-from typing import Any, Dict, Iterable, Mapping
+from typing import Any, Dict, Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -182,18 +182,25 @@ class Estimate:
         better = self.losses(residuals)[0] <= 0.6 * self.declared + 1e-3
         return better & (misses <= 0.1 * self.wrong.sum())
 
-    def screened(self, candidates: Iterable[Candidate]) -> Iterable[Candidate]:
-        for candidate in candidates:
-            try:
-                if self.promising(self.of_candidate(candidate))[0]:
-                    yield candidate
-            except UsageError:
-                continue
-
     def values(self, nodes: Iterable[Node]) -> list[Array]:
         """Nodes of the declared step, over the corner."""
         run = _Run(self, self.inquiry.model, self.trace)
         return [run.value(self.plain(n), run.known) + run.zero for n in nodes]
+
+
+def screened(inquiry: Inquiry, candidates: Iterable[Candidate]) -> Iterator[Candidate]:
+    """Those that are worth the judge's time. An integer model's judge is as quick as a screen."""
+    if inquiry.numerics.integer:
+        yield from candidates
+        return
+    estimate = Estimate.of(inquiry)
+    for candidate in candidates:
+        try:
+            promising = estimate.promising(estimate.of_candidate(candidate))[0]
+        except UsageError:
+            continue
+        if promising:
+            yield candidate
 
 
 class _Run:

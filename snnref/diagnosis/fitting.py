@@ -55,7 +55,9 @@ def is_as_good(misfit: float, best: float) -> bool:
     return misfit <= 1.5 * best + 0.05
 
 
-def one_number(estimate: Estimate, residuals: Callable[[float], Array], start: float) -> list[float]:
+def one_number(
+    estimate: Estimate, residuals: Callable[[float], Array], start: float
+) -> list[float]:
     """The number that explains the wrong values, if one does: short first, and then in full."""
     bits = estimate.inquiry.names.is_whole(estimate.inquiry.focus)
     chosen = slice(None) if bits else estimate.wrong

@@ -56,7 +56,9 @@ def identify(inquiry: Inquiry, base: str | None) -> Identity:
     settled = _settled(inquiry, cause, with_gradients=gradients == "fit")
     for found in settled.readings:
         blind = [k for k, seen in found.judgement.outputs.items() if not seen.mostly_seen]
-        if len(settled.readings) == 1 and (blind or not any(t["spikes"].any() for t in settled.traces)):
+        if len(settled.readings) == 1 and (
+            blind or not any(t["spikes"].any() for t in settled.traces)
+        ):
             details += found.judgement.reasons
             if blind:
                 nothing = f"nothing can be said to fit: the bounds are too wide to judge {blind[0]}"
@@ -78,7 +80,9 @@ def identify(inquiry: Inquiry, base: str | None) -> Identity:
     elif gradients == "absent" and isinstance(neuron, Neuron):
         answer.append(f"without gradients, it cannot tell {', '.join(conventions.BACKWARD)}")
     fits = [neuron]
-    fits += [conventions.changed(inquiry, {**fields, k: v}).neuron for k in others for v in others[k]]
+    fits += [
+        conventions.changed(inquiry, {**fields, k: v}).neuron for k in others for v in others[k]
+    ]
     details += [*_presets(fits, gradients), *_integration(cause.values)]
     backward = "fits" if gradients == "fit" else gradients
     return Identity(tuple(answer), tuple(details), tuple(fits), cause.words, cause.values, backward)

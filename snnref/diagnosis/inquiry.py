@@ -101,8 +101,9 @@ class Inquiry:
         return candidate.neuron if edited else self.graph_of(candidate.neuron)
 
     def value(self, trace: Trace, name: str) -> np.ndarray:
-        """An input in fp64, whether or not the trace holds it."""
-        return np.asarray(trace.get(name, self.names.neutral(name)), np.float64)
+        """An input in the widest type, whether or not the trace holds it."""
+        widest = np.int64 if self.numerics.integer else np.float64
+        return np.asarray(trace.get(name, self.names.neutral(name))).astype(widest)
 
     def shown_to(self, model: Model, trace: Trace) -> Trace:
         """The trace without the names that this model has no use for."""

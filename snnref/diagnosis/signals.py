@@ -9,7 +9,7 @@ from typing import Iterator
 import numpy as np
 
 from snnref.diagnosis.candidate import Candidate, Trace, setting
-from snnref.diagnosis.estimate import Estimate
+from snnref.diagnosis.estimate import screened
 from snnref.diagnosis.inquiry import Inquiry
 
 _AXES = {"T": "steps", "B": "batch", "N": "neurons"}
@@ -30,7 +30,9 @@ def layouts(inquiry: Inquiry) -> Iterator[Candidate]:
         if shape[1] == 1 and layout == "NBT":
             axes = "neurons, steps"
         change = functools.partial(_transposed, inquiry, order)
-        yield Candidate(f"its axes are [{axes}]", None, None, change, {"layout": layout}, local=False)
+        yield Candidate(
+            f"its axes are [{axes}]", None, None, change, {"layout": layout}, local=False
+        )
 
 
 def _transposed(inquiry: Inquiry, order: tuple[int, ...], trace: Trace) -> Trace:
@@ -48,7 +50,7 @@ def _transposed(inquiry: Inquiry, order: tuple[int, ...], trace: Trace) -> Trace
 
 def shifts(inquiry: Inquiry) -> Iterator[Candidate]:
     if len(inquiry.witness["x"]) > 1:
-        yield from Estimate.of(inquiry).screened(shifted_inputs(inquiry))
+        yield from screened(inquiry, shifted_inputs(inquiry))
         yield from shifted_outputs(inquiry)
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from snnref.judge.ball import Array, Ball
 from snnref.judge.block import Recording, Where
+from snnref.judge.integer_replay import expected
 from snnref.judge.replay import Run, replay
-from snnref.judge.trace import judge_with, split_trace
-from snnref.judge.verdict import Judgement, Violation
 from snnref.judge.compare import Scorer
-from snnref.models import Described, model_of
+from snnref.judge.trace import judge, split_trace
+from snnref.judge.verdict import Judgement, Violation
+from snnref.models import Described, model_of, under
 from snnref.spec import Numerics
 
 
@@ -55,6 +56,10 @@ def band(
     neuron: Described, trace: Mapping[str, Any], numerics: Numerics, name: str = "v"
 ) -> tuple[Array, Array]:
     """The centre and radius allowed for a state (recorded or not), or for ``grad_x``."""
+    if numerics.integer:
+        model = model_of(under(neuron, numerics))
+        centre = expected(model, *split_trace(model, trace), name)
+        return centre, np.zeros(centre.shape)
     with np.errstate(all="ignore"):
         recording = _recording(neuron, trace, numerics, name)
         if name in recording.model.step:
@@ -119,7 +124,13 @@ def reading(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> 
         keepers.append(_Keeper(*arguments))
         return keepers[0]
 
-    judgement = judge_with(keeper, model_of(neuron), trace, numerics)
+    model = model_of(under(neuron, numerics))
+    judgement = judge(model, trace, numerics, make_scorer=keeper)
+    if numerics.integer and judgement.outputs:
+        inputs, outputs = split_trace(model, trace)
+        due = {name: expected(model, inputs, outputs, name) for name in outputs}
+        wrong = {name: outputs[name] != due[name] for name in outputs}
+        return Reading(judgement, wrong, due, {name: np.zeros(due[name].shape) for name in due})
     if not keepers:
         return Reading(judgement, {}, {}, {})
     return Reading(judgement, keepers[0].wrong, keepers[0].centre, keepers[0].radius)
