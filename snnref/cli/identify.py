@@ -26,7 +26,6 @@ from snnref.spec import Neuron, Numerics, UsageError
 from snnref.spec.settings import parse_settings
 
 
-
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("subject", metavar="TRACE|BACKEND", help="a trace, or a backend")
     shared.add_declaration(parser)

@@ -47,7 +47,7 @@ def _outer(_: Any, rows: Array, columns: Array) -> Array:
     return rows.swapaxes(-1, -2) @ columns
 
 
-_MEANINGS = {**MEANINGS, "alternatives": _stack, "dot": _dot, "outer": _outer}
+_MEANINGS: dict[str, Any] = {**MEANINGS, "alternatives": _stack, "dot": _dot, "outer": _outer}
 
 
 class Corner:
@@ -223,7 +223,7 @@ class _Run:
         self.known = {**known, **self._carried(hidden, known)} if hidden else known
 
     def given(self, name: str) -> Array:
-        return self.trace.get(name, np.float64(self.model.signature.neutral(name)))
+        return self.trace.get(name, np.array(self.model.signature.neutral(name), np.float64))
 
     def start(self, state: str) -> Array:
         return self.given(self.model.start_of(state)) + self.zero[:1]

@@ -151,10 +151,14 @@ class Inquiry:
         for k in self.failing:
             before, after = self.readings[k], self.look(candidate, self.traces[k])
             whole = whole and not after.violations
-            if not after.wrong or not (whole or locally) or _is_blinder(before, after):
+            if not after.wrong or not (whole or locally):
                 return NO
             tally.add(self.traces[k], before, after, self.focus)
-            if not candidate.loose and not tally.is_sharp:
+            if k == self.failing[0]:  # the others may be at ties or edges, where any bound is wide
+                sharp = candidate.loose or tally.explained >= 0.9 * tally.wrong
+                if not sharp or _is_blinder(before, after):
+                    return NO
+            if tally.allowed < 0.9 * tally.wrong:
                 return NO
         others = (trace for k, trace in enumerate(self.traces) if k not in self.failing)
         whole = whole and not any(self.look(candidate, trace).violations for trace in others)
@@ -179,21 +183,18 @@ class _Tally:
     """What a candidate makes of the values that were wrong.
 
     Attributes:
-        explained: those that it allows, within a bound that is no wider or is far below the error.
+        explained: those of the ``allowed`` that are within a bound no wider, or far below the error.
         striking: the distinct ones among them that it predicts far too well for chance.
         ties: whether only a proof of exactness had decided them.
         moved: whether it reads the trace in another shape, so that no value can be followed.
     """
 
     wrong: int = 0
+    allowed: int = 0
     explained: int = 0
     striking: set[float] = dataclasses.field(default_factory=set)
     ties: bool = True
     moved: bool = False
-
-    @property
-    def is_sharp(self) -> bool:
-        return self.explained >= 0.9 * self.wrong
 
     def add(self, trace: Trace, before: Reading, after: Reading, name: str) -> None:
         wrong = before.wrong.get(name, np.zeros(0, bool))
@@ -210,6 +211,7 @@ class _Tally:
         error = np.nan_to_num(abs(value - before.centre[name][wrong]), nan=0, posinf=0)
         was, radius = before.radius[name][wrong], after.radius[name][wrong]
         allowed = ~after.wrong[name][wrong] & np.isfinite(value)
+        self.allowed += int(allowed.sum())
         self.explained += int((allowed & ((radius <= 1.5 * was) | (2 * radius < error))).sum())
         striking = allowed & (8 * radius < error) & (value != 0)
         self.striking.update(value[striking][:100].tolist())

@@ -57,7 +57,7 @@ def shifts(inquiry: Inquiry) -> Iterator[Candidate]:
 def shifted_inputs(inquiry: Inquiry) -> Iterator[Candidate]:
     names = inquiry.names
     for name in names.cotangents if inquiry.backward else names.drives:
-        if np.ndim(inquiry.witness.get(name)) != 3:
+        if np.ndim(inquiry.witness.get(name, 0)) != 3:
             continue
         for by, words in ((1, "a step late"), (-1, "a step early"), (2, "two steps late")):
             change = setting(name, functools.partial(_delayed, name, by))

@@ -9,9 +9,9 @@ import numpy as np
 
 from snnref.judge.ball import Array, Ball
 from snnref.judge.block import Recording, Where
+from snnref.judge.compare import Scorer
 from snnref.judge.integer_replay import expected
 from snnref.judge.replay import Run, replay
-from snnref.judge.compare import Scorer
 from snnref.judge.trace import judge, split_trace
 from snnref.judge.verdict import Judgement, Violation
 from snnref.models import Described, model_of, under
@@ -111,7 +111,7 @@ class _Keeper(Scorer):
         self._keep("spikes", at, allowed)
         super().spikes(at, allowed, ties)
 
-    def _blame(self, name: str, at: tuple[slice, ...], bad: Array, *values: Any) -> None:  # type: ignore[override]
+    def _blame(self, name: str, at: tuple[slice, ...], bad: Array, *values: Any) -> None:
         self.wrong[name][at] |= bad
         super()._blame(name, at, bad, *values)
 
