@@ -32,10 +32,10 @@ SINGLE_GRADIENT = roles(
 @pytest.mark.parametrize("numerics", ["fp32", "fp16"])
 def test_the_example_passes_and_another_neuron_does_not(numerics, tmp_path):
     lif = runpy.run_path(str(EXAMPLE))["lif"]
-    result = snnref.check(lif, numerics=numerics, examples=2, neurons=19)
+    result = snnref.check(lif, numerics=numerics, examples=2, steps=9, neurons=19)
     assert {"spikes", "v", "grad_x", "grad_v0"} <= set(result.outputs)
     with pytest.raises(AssertionError, match="spikes"):
-        snnref.check(lif, numerics=numerics, tie="ge", save_to=tmp_path)
+        snnref.check(lif, numerics=numerics, tie="ge", steps=9, neurons=19, save_to=tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_whole_sequences_in_flat_and_two_dimensional_edges():
 def test_a_vertex_for_each_neuron_and_step():
     backward = ("SingleGradient", SINGLE_GRADIENT)
     backend = vertex_backend(SOURCE, "Single", SINGLE, backward=backward, stepwise=True)
-    assert "grad_beta" in snnref.check(backend, NEURON, examples=2, neurons=5).outputs
+    assert "grad_beta" in snnref.check(backend, NEURON, examples=2, steps=9, neurons=5).outputs
 
 
 def test_an_overrun_fails_with_the_emulators_diagnosis(tmp_path):
