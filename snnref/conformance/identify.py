@@ -89,9 +89,12 @@ def explain_failure(
     with effort(LIMIT + 20 * failed.trace["x"].size) as work:
         inquiry = inquiry_of(setup, traces, work, subject is not None)
         finding = diagnose(inquiry)
-    if finding.cause is None:
-        return (f"no known cause explains {inquiry.focus}; {report.AS_A_MODEL}",)
-    return (report.headline(inquiry, finding, setup.base),)
+    lines = [f"no known cause explains {inquiry.focus}; {report.AS_A_MODEL}"]
+    if finding.cause is not None:
+        lines = [report.headline(inquiry, finding, setup.base)]
+    if inquiry.failing[0]:
+        lines.append(f"on small, ordinary inputs it fits {setup.neuron_name}")
+    return tuple(lines)
 
 
 def identify_backend(

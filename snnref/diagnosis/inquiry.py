@@ -183,7 +183,7 @@ class _Tally:
     """What a candidate makes of the values that were wrong.
 
     Attributes:
-        explained: those of the ``allowed`` that are within a bound no wider, or far below the error.
+        explained: those of the ``allowed`` whose bound is no wider, or is far below the error.
         striking: the distinct ones among them that it predicts far too well for chance.
         ties: whether only a proof of exactness had decided them.
         moved: whether it reads the trace in another shape, so that no value can be followed.

@@ -184,7 +184,10 @@ class Run:
         self.whole = {name for name in recurrence.states if recording.names.is_whole(name)}
         self.last: dict[str, Ball] = {}
         self.finished = self.lost = False
-        self.hidden = [name for name in recurrence.states if not self._is_anchored(name)]
+        self.hidden = list(recurrence.states)
+        for name, anchor in recurrence.anchors.items():  # one that reads a hidden state is hidden
+            if self._is_anchored(name) and anchor.value.leaves.isdisjoint(self.hidden):
+                self.hidden.remove(name)
 
     @classmethod
     def forward(cls, block: Block, plan: Plan, taped: bool) -> Run:

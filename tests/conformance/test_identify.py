@@ -19,7 +19,8 @@ CHANGES = [
     for name in PAPER
     for field, values in {**CHOICES, "slope": (25.0,)}.items()
     for value in values
-    if field not in ("leak", "current", "recurrence") and value != getattr(snnref.preset(name), field)
+    if field not in ("leak", "current", "recurrence")
+    and value != getattr(snnref.preset(name), field)
 ]
 
 

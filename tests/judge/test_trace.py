@@ -117,3 +117,15 @@ def test_blocks_and_windows_change_nothing(neuron, monkeypatch):
 def test_a_malformed_trace_is_a_usage_error(change, message):
     with pytest.raises(snnref.UsageError, match=message):
         snnref.judge_trace("paper.lif", {**example("paper.lif"), **change})
+
+
+def test_an_adjoint_that_cannot_be_solved_for_at_once_is_carried():
+    neuron, rng = (
+        snnref.preset("paper.cuba", reset="set", detach_reset=False),
+        np.random.default_rng(0),
+    )
+    x, d_spikes = rng.normal(0.5, 1, (2, 6, 2, 5)).astype(np.float32)
+    inputs = {"x": x, "d_spikes": d_spikes, "beta": 0.75, "alpha": 0.5}
+    outputs = {k: v.astype(np.float32) for k, v in snnref.simulate(neuron, **inputs).items()}
+    assert snnref.judge_trace(neuron, {**inputs, **outputs})
+    assert not snnref.judge_trace(neuron, {**inputs, **outputs, "grad_x": 1.01 * outputs["grad_x"]})
