@@ -78,25 +78,36 @@ def check_reports(options: argparse.Namespace, *inputs: Path | None) -> None:
 
     An older report would otherwise speak for a run that ends before it has a verdict.
     """
+    reports = [path for name in ("json", "html", "plot") if (path := getattr(options, name, None))]
     taken = {Path(os.path.realpath(path)) for path in inputs if path}
-    reports = list(filter(None, (options.json, getattr(options, "html", None))))
     for path in reports:
-        parent = next(folder for folder in path.absolute().parents if folder.exists())
-        if (
-            path.is_dir()
-            or not parent.is_dir()
-            or not os.access(path if path.exists() else parent, os.W_OK)
-        ):
-            raise UsageError(f"cannot write {path}")
+        check_writable(path)
         real = Path(os.path.realpath(path))
         if real in taken or path.exists() and any(t.exists() and path.samefile(t) for t in taken):
             raise UsageError(f"{path} is named twice; a report would overwrite it")
-        among_inputs = taken.intersection(real.parents) and real.suffix not in (".json", ".html")
-        if real.is_file() and (among_inputs or real.suffix == ".py"):
+        if real.is_file() and not _may_be_a_report(real):
             raise UsageError(f"{path} is an input or source code; a report would overwrite it")
         taken.add(real)
     for path in (path for path in reports if path.is_file()):
         Path(os.path.realpath(path)).unlink()
+
+
+def check_writable(path: Path) -> None:
+    parent = next(folder for folder in path.absolute().parents if folder.exists())
+    if (
+        path.is_dir()
+        or not parent.is_dir()
+        or not os.access(path if path.exists() else parent, os.W_OK)
+    ):
+        raise UsageError(f"cannot write {path}")
+
+
+def _may_be_a_report(path: Path) -> bool:
+    if path.suffix.lower() in (".json", ".html", ".htm", ".png", ".svg", ".pdf"):
+        return True
+    with path.open("rb") as stream:
+        start = stream.read(15).lower()
+    return not start or (start.startswith((b"{", b"<!doctype html")) and path.suffix != ".py")
 
 
 def finish(options: argparse.Namespace, results: Sequence[Result]) -> int:

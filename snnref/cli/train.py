@@ -185,9 +185,9 @@ def run(options: argparse.Namespace) -> int:
     if options.checkpoint_every is not None and not options.checkpoint:
         raise UsageError("--checkpoint-every needs --checkpoint")
     every = SAVE_SECONDS if options.checkpoint_every is None else options.checkpoint_every
-    outputs = [options.json, options.plot, options.checkpoint]
-    for number, path in enumerate(outputs):
-        shared.check_reports(argparse.Namespace(json=path), *outputs[:number])
+    if options.checkpoint:  # it is an input too, so it must not be cleared away as a report is
+        shared.check_writable(options.checkpoint)
+    shared.check_reports(options, options.checkpoint)
 
     problem = Problem(
         options.network,

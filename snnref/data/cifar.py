@@ -14,6 +14,7 @@ from snnref.data.layout import Found, regular
 from snnref.spec import UsageError
 
 CLASSES, SHAPE, RECORD = 10, (3, 32, 32), 3073
+BATCHES, BATCH_RECORDS = 5, 10_000
 MAX_BYTES = 1 << 30
 _NAMES = {"train": re.compile(r"data_batch_\d+\.bin"), "test": re.compile(r"test_batch\.bin")}
 _WANTED = {"train": "data_batch_1.bin to data_batch_5.bin", "test": "test_batch.bin"}
@@ -47,4 +48,16 @@ def find(folder: Path, files: Sequence[Path]) -> Found | None:
         return Images(records[:, 1:].reshape(-1, *SHAPE), records[:, 0])
 
     lacks = {split: _WANTED[split] for split, found in paths.items() if not found}
-    return Found("CIFAR-10", CLASSES, read, lacks) if homes else None
+    notes = _missing_batches(folder, paths["train"]) if paths["train"] else ()
+    return Found("CIFAR-10", CLASSES, read, lacks, notes=notes) if homes else None
+
+
+def _missing_batches(folder: Path, paths: Sequence[Path]) -> tuple[str, ...]:
+    """A smaller set in this format may have fewer batches, but no gap among them."""
+    numbers = {int(path.stem.rpartition("_")[2]) for path in paths}
+    missing = [number for number in range(1, BATCHES + 1) if number not in numbers]
+    listed = ", ".join(f"data_batch_{number}.bin" for number in missing)
+    published = regular(folder / paths[0]).stat().st_size == BATCH_RECORDS * RECORD
+    if missing and (published or missing[0] < max(numbers)):
+        raise UsageError(f"{folder} holds CIFAR-10 without {listed}")
+    return (f"there is no {listed}",) if missing else ()

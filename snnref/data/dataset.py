@@ -26,7 +26,10 @@ class Samples(abc.ABC):
     Attributes:
         shape: of one sample at one step.
         steps: how long a sample lasts, or ``None`` if it is the same at every step.
+        notes: what was left out in reading them.
     """
+
+    notes: tuple[str, ...] = ()
 
     def __init__(self, labels: Any, count: int, shape: Sequence[int], steps: int | None) -> None:
         labels = real_array("labels", labels)
@@ -156,6 +159,9 @@ class Dataset:
         if first != second:
             raise UsageError(f"{self.name}: training samples are {first}, test samples {second}")
         object.__setattr__(self, "classes", max(self.classes, self.labelled))
+        own = [f"in training, {note}" for note in self.train.notes]
+        own += [f"in testing, {note}" for note in self.test.notes]
+        object.__setattr__(self, "notes", tuple(dict.fromkeys((*self.notes, *own))))
 
     def digests(self) -> dict[str, str]:
         """Each split's, short enough to read."""

@@ -74,13 +74,16 @@ def read(found: Found, source: object, binning: Binning, held_out: float | None 
         raise UsageError(f"{source} holds {found.name} with no {missing}{hint}")
     if held_out is None:
         train, test = (found.read(split, binning) for split in SPLITS)
-        return Dataset(found.name, train, test, found.classes, _strays(found, train, test))
-    train, test = hold_out(found.read(present[0], binning), held_out)
+        notes = (*found.notes, *_strays(found, train, test))
+        return Dataset(found.name, train, test, found.classes, notes)
+    whole = found.read(present[0], binning)
+    train, test = hold_out(whole, held_out)
     note = (
         f"the {_WORDS[present[0]]} split was divided: {len(train):,} samples train, and "
         f"{len(test):,} are held out to test"
     )
-    return Dataset(found.name, train, test, found.classes, (note, *_strays(found, train, test)))
+    notes = (note, *found.notes, *whole.notes, *_strays(found, train, test))
+    return Dataset(found.name, train, test, found.classes, notes)
 
 
 def load(

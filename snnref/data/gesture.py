@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import csv
+import contextlib
 import functools
+import re
 import struct
 from pathlib import Path
-from typing import Sequence
+from typing import Iterator, Sequence
 
 import numpy as np
 
 from snnref.data.dataset import Spikes
 from snnref.data.events import EVENT, Binner, Binning
 from snnref.data.layout import SPLITS, Found, only, reading, regular
+from snnref.files import text
+from snnref.files.npz import reading_errors
 from snnref.spec import UsageError
 
 NAME, CLASSES, SENSOR = "DVS-Gesture", 11, (128, 128, 2)
@@ -23,6 +26,7 @@ MAX_BYTES, MAX_TEXT_BYTES = 1 << 31, 1 << 20
 #: A packet's type, source, event size, timestamp offset, overflow, capacity, events, valid events.
 _PACKET = struct.Struct("<HHIIIIII")
 _POLARITY = 1
+_COLUMNS = ("class", "starttime_usec", "endtime_usec")
 _END = b"#!END-HEADER\r\n"
 
 
@@ -65,33 +69,47 @@ def read_aedat(path: Path) -> np.ndarray:
     return events[data & 1 == 1]
 
 
+@contextlib.contextmanager
+def _text(path: Path) -> Iterator[None]:
+    regular(path)
+    with reading_errors(path):
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise ValueError(f"it has over {MAX_TEXT_BYTES:,} bytes")
+        yield
+
+
 def _lines(path: Path) -> list[str]:
-    try:
-        text = _content(path, MAX_TEXT_BYTES).decode("utf-8-sig")
-    except UsageError:
-        raise
-    except (OSError, ValueError) as error:
-        raise UsageError(f"cannot read {path}: {error}") from None
-    return [line.strip() for line in text.splitlines() if line.strip()]
+    with _text(path), text.lines_of(path) as lines:
+        return [line.strip() for line in lines if line.strip()]
 
 
 def read_gestures(path: Path) -> list[tuple[int, int, int]]:
     """Each gesture's label from 0, and its start and end in microseconds."""
     gestures = []
-    for number, line in enumerate(_lines(path), 1):
-        if number == 1 and line.strip('"').lower().startswith("class"):
-            continue
-        try:
-            label, start, end = map(int, next(csv.reader([line])))
-        except (ValueError, csv.Error):
-            label = start = end = 0
-        if not 1 <= label <= CLASSES or not 0 <= start < end < 1 << 62:
-            wanted = f"class (1 to {CLASSES}),startTime_usec,endTime_usec"
-            raise UsageError(f"cannot read {path}: row {number} is not {wanted}")
-        gestures.append((label - 1, start, end))
-    if not gestures:
+    if not _lines(path)[:1]:
         raise UsageError(f"cannot read {path}: it lists no gestures")
+    with _text(path):
+        first = text.find_start(path, lambda cell: cell.lower() in _COLUMNS)
+        header = [cell.lower() for cell in first.header]
+        order = [header.index(name) for name in _COLUMNS] if {*_COLUMNS} <= {*header} else []
+        for line, row in text.Rows(path, first):
+            try:
+                cells = [row[k] for k in order] or [cell for cell in row if cell.strip()]
+                label, start, end = map(_whole, cells)
+            except (ValueError, IndexError):
+                label = start = end = 0
+            if not 1 <= label <= CLASSES or not 0 <= start < end < 1 << 62:
+                wanted = f"class (1 to {CLASSES}),startTime_usec,endTime_usec"
+                raise ValueError(f"row {line} is not {wanted}")
+            gestures.append((label - 1, start, end))
+        if not gestures:
+            raise ValueError("it lists no gestures")
     return gestures
+
+
+def _whole(cell: str) -> int:
+    """Not a time that a spreadsheet has rounded to 8.0E+07."""
+    return int(re.sub(r"[.,]00?$", "", cell.strip()))
 
 
 def _read(lists: dict[str, Path], split: str, binning: Binning) -> Spikes:

@@ -58,7 +58,10 @@ def find(folder: Path, files: Sequence[Path]) -> Found | None:
     """MNIST, or anything under its file names: Fashion-MNIST, KMNIST, one EMNIST split."""
     named = [path for path in files if _NAME.fullmatch(path.name)]
     nearest = min((len(path.parts) for path in named), default=0)
-    named = [path for path in named if len(path.parts) == nearest]  # not what subfolders hold
+    # A data set in the very folder that was named is the one that is meant.
+    below = sorted({path.parent for path in named if len(path.parts) > 1 == nearest})
+    named = [path for path in named if path.parent not in below]
+    notes = tuple(f"left out the IDX files in {place}" for place in below)
     paths: dict[str, list[Path]] = {split: [] for split in SPLITS}
     lacks: dict[str, str] = {}
     for split, prefixes in _PREFIXES.items():
@@ -82,4 +85,6 @@ def find(folder: Path, files: Sequence[Path]) -> Found | None:
             )
         return Images(images[:, None], labels)
 
-    return Found("MNIST-format images", 10, read, lacks) if any(paths.values()) else None
+    return (
+        Found("MNIST-format images", 10, read, lacks, notes=notes) if any(paths.values()) else None
+    )

@@ -29,6 +29,7 @@ class Found(NamedTuple):
     events: bool = False
     #: the side that a camera's picture shrinks to unless the user or the network says otherwise
     side: int | None = None
+    notes: tuple[str, ...] = ()  #: on files that are missing, or that were left out
 
 
 def walk(folder: Path) -> list[Path]:
@@ -36,8 +37,9 @@ def walk(folder: Path) -> list[Path]:
     files, seen, entries = [], set(), 0
 
     def refuse(error: OSError) -> None:
-        if error.filename == str(folder):
-            raise UsageError(f"cannot read {folder}: {error.strerror}")
+        inside = {part.lower() for part in Path(error.filename).parts[-2:]}.intersection(SPLITS)
+        if error.filename == str(folder) or inside:
+            raise UsageError(f"cannot read {error.filename}: {error.strerror}")
 
     for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
         place, real = Path(parent).relative_to(folder), os.path.realpath(parent)
@@ -47,7 +49,7 @@ def walk(folder: Path) -> list[Path]:
         fresh = real not in seen
         seen.add(real)
         deeper = fresh and len(place.parts) < DEPTH
-        folders[:] = sorted(name for name in folders if deeper and not name.startswith("."))
+        folders[:] = sorted(n for n in folders if deeper and n[0] != "." and n != "__MACOSX")
         files += [place / name for name in sorted(names) if fresh and not name.startswith(".")]
     return files
 
@@ -71,18 +73,36 @@ def regular(path: Path) -> Path:
 def by_label(folder: Path, files: Iterable[Path], suffix: str) -> dict[str, list[tuple[Path, int]]]:
     """Each split's files and labels, from paths that end in ``<split>/<label>/*<suffix>``."""
     found: dict[str, list[tuple[Path, int]]] = {}
-    homes = set()
+    homes, astray = set(), []
     above = folder.resolve().name
     for path in files:
         if path.suffix.lower() == suffix and len(path.parts) > 1:
             *home, split, label, _ = above, *path.parts
             if split.lower() in SPLITS and label.isdecimal() and len(label) < 10:
                 found.setdefault(split.lower(), []).append((folder / path, int(label)))
-                homes.add(Path(*home[1:]))
+                twice = len(home) > 1 and home[-1].lower() == split.lower()  # as zips unpack
+                homes.add(Path(*home[1 : len(home) - twice]))
+            elif {part.lower() for part in (above, *path.parts[-4:-1])}.intersection(SPLITS):
+                astray.append(path)
     if len(homes) > 1:
         first, second = sorted(homes)[:2]
         raise UsageError(f"{folder} holds several data sets ({first}, {second}): name one's folder")
+    if found and astray:
+        raise UsageError(
+            f"{folder / astray[0]} is not in <split>/<label>/, where a label is a number from 0: "
+            "number its class's folder, or move it away"
+        )
     return found
+
+
+def unused(
+    folder: Path, files: Iterable[Path], taken: Iterable[Path], *suffixes: str
+) -> tuple[str, ...]:
+    """A note on the files that are of a data set's kind, but no part of it."""
+    used = set(taken)
+    left = [p for p in files if p.suffix.lower() in suffixes and folder / p not in used]
+    more = f" and {len(left) - 1:,} more such files" if len(left) > 1 else ""
+    return (f"left out {left[0]}{more}",) if left else ()
 
 
 def reading(items: Sequence[Item], split: str) -> Iterator[Item]:

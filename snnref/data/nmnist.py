@@ -9,7 +9,7 @@ import numpy as np
 
 from snnref.data.dataset import Spikes
 from snnref.data.events import EVENT, Binner, Binning
-from snnref.data.layout import SPLITS, Found, by_label, reading
+from snnref.data.layout import SPLITS, Found, by_label, reading, unused
 from snnref.spec import UsageError
 
 SIDE = 34
@@ -57,10 +57,11 @@ def find(folder: Path, files: Sequence[Path]) -> Found | None:
     paths = by_label(folder, files, ".bin")
 
     def read(split: str, binning: Binning) -> Spikes:
-        binner = Binner((SIDE, SIDE, 2), binning.or_else(MILLISECONDS))
+        binner = Binner((SIDE, SIDE, 2), binning.or_else(MILLISECONDS), bool(binning.milliseconds))
         for path, label in reading(paths[split], split):
             binner.add(read_events(path), label, path)
         return binner.samples()
 
     lacks = {split: f"{split.title()}/<label>/*.bin" for split in SPLITS if split not in paths}
-    return Found("N-MNIST", CLASSES, read, lacks, True) if paths else None
+    notes = unused(folder, files, [path for found in paths.values() for path, _ in found], ".bin")
+    return Found("N-MNIST", CLASSES, read, lacks, True, notes=notes) if paths else None

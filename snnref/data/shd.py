@@ -13,7 +13,7 @@ import numpy as np
 
 from snnref.data.dataset import Spikes
 from snnref.data.events import Binner, Binning
-from snnref.data.layout import SPLITS, Found, only, reading
+from snnref.data.layout import SPLITS, Found, only, reading, unused
 from snnref.spec import UsageError
 
 CLASSES, UNITS, MILLISECONDS = 20, 700, 1400.0
@@ -42,7 +42,7 @@ def _table(file: Any, name: str) -> Any:
 def read_shd(path: Path, binning: Binning) -> Spikes:
     import h5py  # slow to load, and only this format needs it
 
-    binner = Binner((UNITS, 1, 1), binning.or_else(MILLISECONDS))
+    binner = Binner((UNITS, 1, 1), binning.or_else(MILLISECONDS), bool(binning.milliseconds))
     try:
         with h5py.File(path, "r") as file:
             tables = [_table(file, name) for name in ("spikes/times", "spikes/units", "labels")]
@@ -75,4 +75,9 @@ def find(folder: Path, files: Sequence[Path]) -> Found | None:
     if not present:
         return None
     lacks = {split: f"shd_{split}.h5" for split in SPLITS if split not in present}
-    return Found("SHD", CLASSES, lambda split, bins: read_shd(present[split], bins), lacks, True)
+    notes = unused(folder, files, present.values(), ".h5", ".hdf5")
+
+    def read(split: str, binning: Binning) -> Spikes:
+        return read_shd(present[split], binning)
+
+    return Found("SHD", CLASSES, read, lacks, True, notes=notes)

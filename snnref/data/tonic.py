@@ -12,7 +12,7 @@ import numpy as np
 from snnref.data import gesture
 from snnref.data.dataset import Spikes
 from snnref.data.events import Binner, Binning, field_names
-from snnref.data.layout import SPLITS, Found, by_label, reading, regular
+from snnref.data.layout import SPLITS, Found, by_label, reading, regular, unused
 from snnref.spec import UsageError
 
 MAX_BYTES = 1 << 31
@@ -39,13 +39,15 @@ def _extent(paths: Sequence[Path]) -> tuple[list[int], float]:
     for path in reading(paths, "the sensor's size"):
         events = read_npy(path)
         try:
-            for name in field_names(events) if len(events.shape) != 1 or len(events) else ():
-                highest = float(events[name].max())
+            names = field_names(events) if len(events.shape) != 1 or len(events) else {}
+            for name, field in names.items():
+                highest = float(events[field].max())
                 if not highest < 1e10:
-                    raise ValueError(f"an event has {name} = {highest:g}")
+                    clock = ": it counts microseconds from the recording's start" * (name == "t")
+                    raise ValueError(f"an event has {name} = {highest:g}{clock}")
                 most[name] = max(most[name], highest)
                 if name == "p":
-                    polarities |= {float(events[name].min()), highest}
+                    polarities |= {float(events[field].min()), highest}
         except ValueError as error:
             raise UsageError(f"cannot use {path}: {error}") from None
     sensor = [int(most["x"]) + 1, int(most["y"]) + 1, max(int(most["p"]), 1) + 1]
@@ -68,7 +70,8 @@ def find(folder: Path, files: Sequence[Path]) -> Found | None:
         return binner.samples()
 
     lacks = {split: f"{split}/<label>/*.npy" for split in SPLITS if split not in paths}
-    return Found("event arrays", 0, read, lacks, True) if paths else None
+    notes = unused(folder, files, everything, ".npy")
+    return Found("event arrays", 0, read, lacks, True, notes=notes) if paths else None
 
 
 def find_gestures(folder: Path, files: Sequence[Path]) -> Found | None:
@@ -93,4 +96,8 @@ def find_gestures(folder: Path, files: Sequence[Path]) -> Found | None:
     if not any(paths.values()):
         return None
     lacks = {split: f"{name}/" for split, name in _GESTURE_FOLDERS.items() if not paths[split]}
-    return Found(f"{gesture.NAME} (Tonic's)", gesture.CLASSES, read, lacks, True, gesture.SIDE)
+    taken = [path for found in paths.values() for path in found]
+    if len({path.absolute().parents[2] for path in taken}) > 1:
+        raise UsageError(f"{folder} holds several copies of {gesture.NAME}: name one's folder")
+    name, notes = f"{gesture.NAME} (Tonic's)", unused(folder, files, taken, ".npy")
+    return Found(name, gesture.CLASSES, read, lacks, True, gesture.SIDE, notes)

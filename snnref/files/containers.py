@@ -99,10 +99,11 @@ def read_mat(path: Path, request: Request) -> Contents:
             stored = {name: array.T for name, array in _hdf5_arrays(path, request)[0].items()}
         else:
             try:
-                _check_size([math.prod(shape) for _, shape, _ in scipy.io.whosmat(stream)])
-                variables = scipy.io.loadmat(stream)
-            except (scipy.io.matlab.MatReadError, IndexError, OSError) as error:
+                sizes = [math.prod(shape) for _, shape, _ in scipy.io.whosmat(stream)]
+                variables = scipy.io.loadmat(stream) if sum(sizes) <= npz.MAX_BYTES else {}
+            except (scipy.io.matlab.MatReadError, IndexError, OSError, ValueError) as error:
                 raise ValueError(f"it is damaged, or no MATLAB file ({error})") from None
+            _check_size(sizes)
             stored = dict(_members({k: v for k, v in variables.items() if k[:2] != "__"}))
     for name, array in stored.items():
         if array.ndim == 2 and min(array.shape) <= 1:

@@ -66,6 +66,8 @@ def read_text(path: Path, request: Request) -> Contents:
     notes = [f"left out {_lines(start.titles)} above the table"] if start.titles else []
     stem, columns = stem_of(path), columns_for(path, request)
     if columns and not (start.sure and request.several):
+        if len(columns) > start.width and _widest(path, start) >= len(columns):
+            start = start._replace(width=len(columns))  # its last cells are empty at first
         if len(columns) != start.width:
             raise ValueError(f"it has {start.width} columns, and --columns names {len(columns)}")
         fields, spare = group(request, columns, repeats=True)
@@ -82,6 +84,12 @@ def read_text(path: Path, request: Request) -> Contents:
     rows = Rows(path, start)
     count = _read_rows(request, rows, start, fields, spare)
     check_commas(fields)
+    if (
+        not start.header
+        and start.width > 2
+        and next(iter(Rows(path, start)))[1] == [*map(str, range(start.width))]
+    ):
+        notes.append("the first row counts 0, 1, 2: remove it if it is a header that pandas wrote")
     if fields and not fields[0].indices:
         contents = _matrix(fields[0], count)
     else:
@@ -105,6 +113,10 @@ def columns_for(path: Path, request: Request) -> tuple[str, ...]:
     return columns if events and name.endswith("spikes") else ()
 
 
+def _widest(path: Path, start: Start) -> int:
+    return max((len(row) for _, row in itertools.islice(Rows(path, start), 100)), default=0)
+
+
 def _lines(count: int) -> str:
     return f"{count:,} line{'s' * (count != 1)}"
 
@@ -118,7 +130,7 @@ def _read_rows(
         for line, row in chunk:
             if len(row) > start.width and "".join(row[start.width :]).strip():
                 raise ValueError(
-                    f"line {line} has more cells than the {'header' if start.header else 'first'}; "
+                    f"line {line} has more cells than the {'header' if start.header else 'first row'}; "
                     "decimal commas need another separator, or quotes"
                 )
         for column in spare:

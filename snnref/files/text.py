@@ -7,11 +7,10 @@ import csv
 import gzip
 import io
 import itertools
+import json
 import re
 from pathlib import Path
 from typing import IO, Callable, Iterable, Iterator, NamedTuple
-
-from charset_normalizer import from_bytes
 
 MAX_BYTES = 1 << 30
 _HEAD_LINES = 200
@@ -46,15 +45,10 @@ def lines_of(path: Path) -> Iterator[Iterator[str]]:
     """The lines of a text file, which may be gzipped, each with its line end."""
     opener: Callable[..., IO[bytes]] = gzip.open if path.suffix.lower() == ".gz" else open  # type: ignore[assignment]
     with opener(path, "rb") as stream:
-        head = stream.read(1 << 16)
-        if len(head) == 1 << 16:  # end on a whole character
-            head += stream.readline(1 << 20)
-            head = head[: len(head) // 2 * 2]
-        found = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        if found is None:
-            raise ValueError("it is not text")
+        # Names and numbers are ASCII, so an 8-bit encoding can differ only in titles and remarks.
+        encoding = json.detect_encoding(stream.read(4))
         stream.seek(0)
-        yield _limited(io.TextIOWrapper(stream, found.encoding, "replace", newline=""))
+        yield _limited(io.TextIOWrapper(stream, encoding, "replace", newline=""))
 
 
 def _limited(text: IO[str]) -> Iterator[str]:
@@ -101,6 +95,8 @@ def find_start(path: Path, is_known: Callable[[str], bool]) -> Start:
     """The header is the line above the rows that has the most known names, if most of its are."""
     with lines_of(path) as lines:
         head = list(itertools.islice(lines, _HEAD_LINES))
+    if any("\0" in line for line in head):
+        raise ValueError("it is not text")
     best: tuple[int, int, str, list[str]] | None = None
     rows: list[tuple[int, str, list[str]]] = []
     for index, line in enumerate(head):
@@ -124,8 +120,12 @@ def find_start(path: Path, is_known: Callable[[str], bool]) -> Start:
     if not rows:
         raise ValueError("it holds no table" if _titles(head) else "it is empty")
     index, separator, cells = rows[0]
+    while not cells[-1]:  # a separator at the end of each line
+        cells.pop()
     above = [k for k in range(index) if _titles([head[k]])]
     header = _cells(head[above[-1]].lstrip("#% "), separator) if above else []
+    while header and not header[-1]:
+        header.pop()
     if any(map(is_value, header)) and not head[above[-1]].startswith(("#", "%")):
         if len(header) == len(cells) > 2:  # a first row that is damaged, which must not be skipped
             return Start(above[-1], separator, len(cells), [], False, len(above) - 1)

@@ -169,13 +169,17 @@ def _raster(
 ) -> np.ndarray:
     """Events count as the table beside them does, or else from 0. Each must find its place."""
     count, index = len(events["step"]), []
+    if "count" in events and count == math.prod(shape):  # a full table, in which all fire
+        labels = {axis: np.unique(events[axis]) for axis in AXES if axis in events}
     for axis, size in zip(AXES, shape):
         if axis not in events and size > 1:
             raise ValueError(f"its list of {name} does not say which of {size} {axis}s each is in")
         known = labels.get(axis, np.arange(size)).astype(np.float64)
         given = events[axis].astype(np.float64) if axis in events else np.full(count, known[0])
-        if len(given) != count or len(known) != size:
+        if len(given) != count:
             raise ValueError(f"its list of {name} has {count} steps and {len(given)} {axis}s")
+        if len(known) != size:
+            raise ValueError(f"x has {size} {axis}s, and the table has {len(known)}")
         nearest = np.searchsorted((known[1:] + known[:-1]) / 2, given)
         astray = ~(abs(known[nearest] - given) <= 0.01 * np.diff(known).min(initial=1.0))
         if astray.any():

@@ -6,6 +6,7 @@ import dataclasses
 
 from snnref.cases.case import Setup
 from snnref.conformance.identify import explain_failure
+from snnref.conformance.offline.digits import too_coarse
 from snnref.conformance.result import Result
 from snnref.conformance.trial import Trial
 from snnref.files.traces import TraceFile
@@ -15,13 +16,9 @@ from snnref.judge.trace import is_legal
 def explained(setup: Setup, result: Result, file: TraceFile | None) -> Result:
     if result.failure is None:
         return result
-    violation = result.failure.violation
-    resolution = 1.5 * file.resolution(violation.output, setup.numerics) if file else 0.0
-    if (
-        file
-        and max(violation.low - violation.value, violation.value - violation.high) <= resolution
-    ):
-        doubt = file.too_few_digits(violation.output, setup.numerics)
+    coarse = too_coarse(setup, result.failure.found, file) if file else None
+    if file and coarse:
+        doubt = file.too_few_digits(coarse, setup.numerics)
         return dataclasses.replace(result, failure=None, doubts=[doubt])
     result.failure.diagnosis = explain_failure(
         None, setup, result.failure.found, result.failure.found

@@ -65,7 +65,9 @@ def verify_trace(
                 "the axes were read as [steps, batch, neurons]"
             )
         evidence.annotate()
-    result.notes[:0] = file.summary(trial.trace)
+    idle = [name for name in file.arrays if name not in trial.trace]
+    unused = [f"left out {', '.join(idle)}: this neuron has no such term"] * bool(idle)
+    result.notes[:0] = [*file.summary(trial.trace), *unused]
     return explained(setup, result, file)
 
 
