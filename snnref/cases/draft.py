@@ -33,7 +33,12 @@ class Draft:
         self.values = {k: Values(setup, k) for k in self.names.inputs if setup.varies(k)}
         self.free = [name for name in self.names.parameters if name in self.values]
         self.cotangents = [name for name in self.names.cotangents if name in self.values]
-        self.wanted: dict[str, Any] = {}
+        #: The starts that cannot be zero. They have plain values, until a case wants others.
+        self.raised = [k for k in self.names.starts if k in self.values and self.values[k].least]
+        self.wanted: dict[str, Any] = {
+            name: self.values[name].dyadic(shape[1:], self.rng, varied=False)
+            for name in self.raised
+        }
         self.bias_test = False
 
     def shape_of(self, name: str) -> Shape:
@@ -134,6 +139,8 @@ class Draft:
         elif kind == "negative":  # where a surrogate's exponential can overflow
             depth = np.exp2(self.rng.uniform(-1, 8, shape[1:]))
             values = np.where(self.some(shape[1:]), -abs(values) * depth, values)
+        elif kind == "far below":
+            values = -self.excites * size * np.exp2(self.rng.uniform(3, 7, shape))
         elif kind == "silent":
             values[stretch] = 0
         elif kind == "saturated":
@@ -189,10 +196,14 @@ class Draft:
                 state["spikes"] = np.where(inside, state.get("spikes", 0), 0)
             self.wanted[f"{name}0"] = values
         self.wanted["spikes0"] = state.get("spikes", 0)
-        fires = _fires(setup.model)
-        if fires:  # a kernel may derive the last spike from the state, so the two must agree
+        self.settle_spikes()
+
+    def settle_spikes(self) -> None:
+        """A kernel may derive the last spike from the state, so the two must agree."""
+        setup, fires = self.setup, spikes_of_state(self.setup.model)
+        if fires:
             cells = self.cells()
-            spikes = fires({**cells.parameters, **cells.start()})["spikes"]
+            spikes = Function({"": fires})({**cells.parameters, **cells.start()})[""]
             self.wanted["spikes0"] = spikes
             for name in (
                 () if setup.varies("spikes0") else set(self.names.starts) & set(self.wanted)
@@ -201,22 +212,12 @@ class Draft:
                 self.wanted[name] = np.where(spikes, rest, self.wanted[name])
 
     def case(self, name: str) -> Case:
-        if not all(
-            own.low <= 0 <= own.high for k, own in self.values.items() if k in self.names.starts
-        ):
-            self.start_from(
-                {k: self.wanted.get(f"{k}0", np.zeros(self.shape[1:])) for k in self.names.states}
-            )
+        if self.raised:
+            self.settle_spikes()
         for own in (*self.names.drives, *self.cotangents):
             self.wanted[own] = self.values[own].clip(self.wanted.get(own, 0.0))
-        calls, multiple = self.row.get(space.CALLS), self.setup.accepts.multiples[0]
-        chunks: tuple[int, ...] = ()
-        if calls == "chunks" and self.shape[0] > multiple:
-            edges = self.rng.integers(1, self.shape[0] // multiple) + np.arange(2)
-            chunks = tuple(np.diff(np.unique([0, *(edges * multiple), self.shape[0]])).tolist())
-        inputs = self.setup.complete(self.wanted, self.shape)
-        memory = self.row.get(space.MEMORY, "contiguous")
-        return Case(name, inputs, chunks, self.bias_test, memory, calls == "again", self.row)
+        found = assembled(self.setup, name, self.row, self.wanted, self.shape, self.rng)
+        return dataclasses.replace(found, bias_test=self.bias_test)
 
     def margins(self, cells: Cells, state: Mapping[str, Array], x: Any, lag: int) -> Array:
         """The margin ``lag`` steps after this input, if no other follows."""
@@ -224,6 +225,24 @@ class Draft:
         for t in range(lag + 1):
             state = cells.step(dict(state), {**silence, "x": 0.0 if t else x})
         return state[MARGIN]
+
+
+def assembled(
+    setup: Setup,
+    name: str,
+    row: Mapping[str, str],
+    wanted: Mapping[str, Any],
+    shape: Shape,
+    rng: np.random.Generator,
+) -> Case:
+    """The case with these inputs, which is called as its row says."""
+    calls, multiple = row.get(space.CALLS), setup.accepts.multiples[0]
+    chunks: tuple[int, ...] = ()
+    if calls == "chunks" and shape[0] > multiple:
+        edges = rng.integers(1, shape[0] // multiple) + np.arange(2)
+        chunks = tuple(np.diff(np.unique([0, *(edges * multiple), shape[0]])).tolist())
+    memory = row.get(space.MEMORY, "contiguous")
+    return Case(name, setup.complete(wanted, shape), chunks, False, memory, calls == "again", row)
 
 
 @functools.lru_cache(maxsize=256)
@@ -235,7 +254,7 @@ def _unconnected(model: Model) -> Model:
 
 
 @functools.lru_cache(maxsize=256)
-def _fires(model: Model) -> Function | None:
+def spikes_of_state(model: Model) -> graph.Node | None:
     """A step's spikes as a function of the state that it leaves, if that is all they depend on."""
     names, plain = model.signature, graph.values_only({})
     own = {plain(model.step[k]): graph.leaf(f"new {k}") for k in names.states if k != "spikes"}
@@ -243,4 +262,4 @@ def _fires(model: Model) -> Function | None:
     if not spikes.leaves <= {*names.parameters, *(node.detail for node in own.values())}:
         return None
     back = {node: graph.leaf(node.detail[len("new ") :]) for node in own.values()}
-    return Function({"spikes": graph.replacing(back)(spikes)})
+    return graph.replacing(back)(spikes)
