@@ -84,11 +84,8 @@ def read_text(path: Path, request: Request) -> Contents:
     rows = Rows(path, start)
     count = _read_rows(request, rows, start, fields, spare)
     check_commas(fields)
-    if (
-        not start.header
-        and start.width > 2
-        and next(iter(Rows(path, start)))[1] == [*map(str, range(start.width))]
-    ):
+    counting = [str(k) for k in range(max(start.width, 3))]
+    if not start.header and next(iter(Rows(path, start)))[1] == counting:
         notes.append("the first row counts 0, 1, 2: remove it if it is a header that pandas wrote")
     if fields and not fields[0].indices:
         contents = _matrix(fields[0], count)
