@@ -27,15 +27,17 @@ def split_results(
     path: Path, setup: Setup, entries: Sequence[Mapping[str, Any]], reading: Reading
 ) -> list[TraceFile]:
     """The results of each case. Raises ``Breach`` if there is not one row for each row."""
-    file = TraceFile.read(path, setup.names, reading)
+    names = setup.names
+    ranges = {k: names.ranges[f"{k}0"] for k in names.states if f"{k}0" in names.ranges}
+    # A waveform holds the inputs too, which change from lane to lane.
+    only = dataclasses.replace(names, drives=(), parameters=(), states=(), ranges=ranges)
+    file = TraceFile.read(path, only, reading)
     sizes = [math.prod(entry["shape"]) for entry in entries]
-    outputs = {k: v for k, v in file.arrays.items() if k in setup.names.known_outputs}
+    outputs = file.arrays
     for name, array in outputs.items():
         if array.size != sum(sizes):
             raise Breach(f"has {array.size:,} rows in {path}, and the vectors {sum(sizes):,}", name)
-    others = [name for name in file.arrays if name not in outputs]
-    notes = [*file.contents.notes, *[f"left out the inputs {', '.join(others)}"] * bool(others)]
-    contents = dataclasses.replace(file.contents, placed=set(outputs), notes=notes)
+    contents = dataclasses.replace(file.contents, placed=set(outputs))
     flat = {name: array.ravel() for name, array in outputs.items()}
     files, first = [], 0
     for entry, size in zip(entries, sizes):
