@@ -6,8 +6,6 @@ from typing import Any
 
 import pytest
 
-from snnref._accept_flags import ACCEPT_FLAGS
-
 _OPTIONS = (
     ("backend", "a backend's name, module:function or file.py:function (default: numba, emulator)"),
     (
@@ -21,6 +19,8 @@ _OPTIONS = (
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    from snnref._accept_flags import ACCEPT_FLAGS
+
     group = parser.getgroup("snnref", "spiking-neuron conformance (--pyargs snnref.suite)")
     for name, purpose in _OPTIONS:
         group.addoption(f"--snn-{name}", action="append", default=[], help=f"{purpose}; repeatable")

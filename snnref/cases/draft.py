@@ -93,7 +93,7 @@ class Draft:
     def weaken(self, name: str) -> None:
         """Scale weights down until gradients do not explode over this many steps."""
         steps, _, size = self.shape
-        scale = np.minimum(abs(self.unit), 1) * min(0.1 + 40 / steps**1.5, 4)
+        scale = np.minimum(abs(self.unit), 1) * min(min(0.1, 20 / steps) + 40 / steps**1.5, 4)
         weights = self.wanted[name] / max(np.max(abs(self.wanted[name])), 1e-30)
         if name in self.names.matrices:
             equal = self.row.get(space.parameter(name)) == "equal"

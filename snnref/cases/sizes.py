@@ -28,13 +28,14 @@ EXTREMES: dict[str, Shape] = {
     "most-steps": (4200, 2, 3),
     "most-samples": (3, 1031, 5),
     "most-neurons": (3, 2, 4133),
-    "most-lanes": (2, 17, 4096),
+    "most-lanes": (4, 33, 4096),
     "samples-and-neurons": (2, 261, 257),
     "samples-of-a-wide-layer": (2, 66, 1061),
     "neurons-of-a-large-batch": (2, 1024, 67),
     "steps-and-neurons": (1024, 2, 64),
+    "steps-of-a-middling-layer": (521, 1, 261),
     "steps-of-a-wide-layer": (66, 2, 1029),
-    "steps-and-samples": (1029, 35, 2),
+    "steps-and-samples": (1029, 67, 2),
     "all-round": (32, 32, 128),
 }
 
@@ -73,8 +74,7 @@ def fitted(setup: Setup, wanted: Sequence[int]) -> Shape:
         wanted[2] = min(wanted[2], _LARGEST_IN_TURN)
     if setup.names.matrices and wanted[2] > LARGEST_WITH_MATRIX:
         lanes = wanted[1] * wanted[2]
-        wanted[2] = LARGEST_WITH_MATRIX if lanes > 65536 else 523
-        wanted[1] = -(-lanes // wanted[2]) if lanes > 65536 else wanted[1]
+        wanted = [2, 65, LARGEST_WITH_MATRIX] if lanes > 1 << 17 else [*wanted[:2], 523]
     shape = [
         fixed or -(-size // multiple) * multiple
         for size, fixed, multiple in zip(wanted, accepts.sizes, accepts.multiples)

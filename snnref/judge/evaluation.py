@@ -120,7 +120,7 @@ class Evaluation:
         terms = [unrounded_product(term, taken) for term in yes]
         terms += [unrounded_product(term, Bit(1 - taken.c)) for term in no]
         if no and node not in self.constants.whole:
-            terms += _cancelling(no, holds.size)
+            terms += self._cancelling(no, holds.size)
         if holds.r is not None and holds.r.any():  # undecided, so anything from b to a
             gap = self.arithmetic.sum(yes + [-term for term in no])
             terms.append(Ball(gap.c * holds.r, (gap.size + gap.spread) * holds.r))
@@ -197,7 +197,13 @@ class Evaluation:
         return [choose(self.value(spikes).c != 0, predicted, self.value(silent))]
 
     def _cancels(self, node: Node, a: Node) -> Terms:
-        return _cancelling(self.terms(a), 1.0)
+        return self._cancelling(self.terms(a), 1.0)
+
+    def _cancelling(self, terms: Terms, where: Any) -> Terms:
+        """A pair of terms that add up to zero, but whose size a sum must allow for."""
+        total = self.arithmetic.sum(terms, stored=False)
+        term = Ball((total.c if self.arithmetic.exact else total.size) * where)
+        return [term, -term]
 
     def _surrogate(self, node: Node, expression: Node) -> Terms:
         """Rounded as it is written. Multiplying it out would only add cancellation."""
@@ -236,9 +242,3 @@ def _atoms(node: Node) -> set[Node]:
 
 def _bit(low: Array, high: Array) -> Bit:
     return Bit(low) if np.all(low == high) else Bit((high + low) / 2, (high - low) / 2)
-
-
-def _cancelling(terms: Terms, where: Any) -> Terms:
-    """A pair of terms that add up to zero, but whose size a sum must allow for."""
-    term = Ball(sum(term.c for term in terms) * where)
-    return [term, -term]

@@ -4,7 +4,7 @@ import snnref
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.usefixtures("scratch")
-QUICK = {"examples": 0, "neurons": 5}
+QUICK = {"examples": 0, "steps": 5, "batch": 2, "neurons": 5}
 
 
 class Spike(torch.autograd.Function):

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+#: One small shape, which makes a check quick.
+SMALL = {"steps": 6, "batch": 2, "neurons": 5, "examples": 0}
+
 
 def lif(x, beta, threshold, d_spikes, fires=np.greater):
     v, spikes, grad_x = np.zeros_like(x), np.zeros_like(x), np.zeros_like(x)
@@ -26,3 +29,9 @@ def declines(x, beta):
     import snnref
 
     raise snnref.Unsupported("not today")
+
+
+def exits(x, beta):
+    import os
+
+    os._exit(0)

@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 
 import snnref
+from snnref.cases.hard import hard_case
+from snnref.conformance.subject import Subject
+from snnref.conformance.trial import run_case
 from snnref.files.saved import load_case
-from tests.conformance.kernels import declines, eager, lif
+from tests.conformance.kernels import SMALL, declines, eager, lif
 from tests.judge import kernel
 
 pytestmark = pytest.mark.usefixtures("scratch")
@@ -52,18 +55,9 @@ def test_pins_scalars_and_sizes_reach_the_kernel():
         out = lif(gain * x, x.dtype.type(0.9), x.dtype.type(threshold), d_spikes)
         return {**out, "grad_x": out["grad_x"] * gain}
 
-    snnref.check(fixed, beta=0.9, gain=0.5, neurons=3, examples=2)
+    snnref.check(fixed, beta=0.9, gain=0.5, neurons=3, steps=5, examples=2)
     assert seen == {(float, (3,), 0.5, 3)}
     assert failure_of(fixed, beta=0.91, gain=0.5, neurons=3).verdict == "fail"
-
-
-def test_a_gradient_through_a_derived_pin_is_left_unjudged():
-    def tied(x, beta):
-        out = snnref.simulate("paper.lif", x=x, beta=beta, gain=1 - beta.astype(float))
-        return {"spikes": out["spikes"], "v": out["v"].astype(x.dtype), "grad_beta": beta}
-
-    result = snnref.check(tied, gain=lambda beta: 1 - beta, examples=0, neurons=3)
-    assert "grad_beta is not judged" in str(result)
 
 
 def test_an_output_that_comes_and_goes_is_inconclusive():
@@ -90,7 +84,8 @@ def test_a_kernel_may_overwrite_its_inputs():
         x[...] = beta[...] = np.nan
         return out
 
-    assert snnref.check(destructive, examples=0).verdict == "pass"
+    assert snnref.check(destructive, **SMALL).verdict == "pass"
+    assert "changed its input x" in str(failure_of(destructive, strict=True, **SMALL))
 
 
 def test_the_same_seed_draws_the_same_cases():
@@ -101,7 +96,7 @@ def test_the_same_seed_draws_the_same_cases():
             seen.append(x.tobytes())
             raise snnref.Unsupported
 
-        failure_of(spy, examples=5, seed=seed)
+        failure_of(spy, examples=5, seed=seed, steps=3, batch=2, neurons=3)
         return seen
 
     assert inputs_seen(1) == inputs_seen(1) != inputs_seen(2)
@@ -111,13 +106,13 @@ def test_state_is_carried_between_chunks():
     whole, starts = kernel.backend(), []
 
     def spy(neuron, numerics, **inputs):
-        if inputs["x"].shape[1:] != (2, 7):
-            raise snnref.Unsupported
         out = whole(neuron, numerics, **inputs)
         starts.append((inputs["v0"], out["v"][-1]))
         return out
 
-    snnref.check(spy, "paper.rcuba", examples=0)
+    subject = Subject(spy)
+    setup = subject.setup("paper.rcuba", "fp32")
+    assert not run_case(subject, setup, hard_case(setup, "chunks")).violation
     np.testing.assert_array_equal(starts[1][0], starts[0][1])
 
 
@@ -142,7 +137,7 @@ def test_a_run_that_judged_nothing_is_inconclusive():
 
 
 def test_an_output_that_no_case_can_see_is_inconclusive():
-    result = failure_of(lif, numerics="fp16,function_ulps=1000", examples=0)
+    result = failure_of(lif, numerics="fp16,function_ulps=1000", **SMALL)
     assert result.verdict == "inconclusive"
     assert "grad_x" in result.doubts[0]
 

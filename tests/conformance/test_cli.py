@@ -14,7 +14,7 @@ import snnref
 from tests.conformance import kernels
 
 KERNELS = kernels.__file__
-QUICK = ("--numerics", "fp16", "--examples", "2")
+QUICK = ("--numerics", "fp16", "--examples", "2", "--steps", "6", "--batch", "2")
 SCHEMA = json.loads((Path(snnref.__file__).parent / "report" / "schema.json").read_text())
 
 
@@ -35,7 +35,7 @@ def test_worker_processes_give_the_same_report(cli, scratch, monkeypatch):
 
     for workers in (1, 2):
         monkeypatch.setattr(parallel, "workers_for", lambda pairs, count=workers: count)
-        arguments = ("--neuron", "paper.lif", "--neurons", "3", "--examples", "0")
+        arguments = ("--neuron", "paper.lif", "--neurons", "3", "--steps", "4", "--examples", "0")
         assert cli("check", "numba", *arguments, "--json", f"{workers}.json")[0] == 0
     assert (scratch / "1.json").read_text() == (scratch / "2.json").read_text()
 
@@ -105,11 +105,9 @@ def test_data_adds_cases_of_a_thousand_neurons(scratch, name, content):
 
     def spy(x, beta, threshold, d_spikes):
         sizes.append(x.shape[2])
-        if x.shape[2] != 1000:
-            raise snnref.Unsupported
         return kernels.lif(x, beta, threshold, d_spikes)
 
-    assert snnref.check(spy, data=scratch, examples=0).verdict == "pass"
+    assert snnref.check(spy, data=scratch, examples=0, steps=4, batch=2).verdict == "pass"
     assert 1000 in sizes
 
 

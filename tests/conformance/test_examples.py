@@ -21,7 +21,8 @@ def test_a_python_example(name, needs, capsys):
 def test_the_c_example(cli, scratch):
     compiler = ["cc"] if shutil.which("cc") else [sys.executable, "-m", "ziglang", "cc"]
     subprocess.run([*compiler, "-o", "lif", str(ROOT / "examples" / "c_kernel.c")], check=True)
-    assert cli("gen", "run", "--format", "csv", "--inputs", "x,beta,threshold")[0] == 0
+    small = ("--steps", "5", "--batch", "2", "--neurons", "7")
+    assert cli("gen", "run", "--format", "csv", "--inputs", "x,beta,threshold", *small)[0] == 0
     for case in (scratch / "run" / "cases").iterdir():
         result = subprocess.run(["./lif"], input=case.read_bytes(), capture_output=True, check=True)
         (scratch / "run" / "results" / case.name).write_bytes(result.stdout)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.conformance import kernels
 
-SMALL = ("--snn-numerics", "fp16", "--snn-examples", "2")
+SMALL = ("--snn-numerics", "fp16", "--snn-examples", "2", "--snn-steps", "4", "--snn-batch", "2")
 
 
 def suite(pytester, name, *more):
@@ -42,7 +42,7 @@ def test_a_fault_fails_with_its_diagnosis(pytester):
 def test_known_failures_are_expected_and_stale_ones_warn(pytester, workers):
     pytester.makefile(".txt", known="fp16-first-*-ties  # fires at a tie\n\nsilence]\nnonsense")
     result = suite(
-        pytester, "eager", "-k", "ties or silence", "-n", workers, "--snn-known-failures=known.txt"
+        pytester, "eager", "-k", "first-step-ties or silence", "-n", workers, "--snn-known-failures=known.txt"
     )
     assert (result.ret, result.parseoutcomes()["xfailed"]) == (0, 1)
     result.stdout.fnmatch_lines(["*'silence]' no longer fails*", "*'nonsense' matches no test*"])
@@ -51,6 +51,18 @@ def test_known_failures_are_expected_and_stale_ones_warn(pytester, workers):
 
 def test_declining_everything_is_no_pass(pytester):
     assert suite(pytester, "declines").ret == 1
+
+
+def test_a_good_backend_does_not_hide_one_that_declines_everything(pytester):
+    declining = f"--snn-backend={kernels.__file__}:declines"
+    result = suite(pytester, "lif", declining, "-k", "conclusive")
+    assert (result.ret, result.parseoutcomes()) == (1, {**result.parseoutcomes(), "passed": 1, "failed": 1})
+
+
+def test_a_kernel_that_exits_fails_its_test(pytester):
+    result = suite(pytester, "exits", "-k", "silence")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["*ended its process with exit status 0*"])
 
 
 def test_an_unavailable_backend_is_an_error(pytester):

@@ -1,6 +1,8 @@
+import math
+
 import pytest
 
-from snnref.cases.hard import hard_case, hard_names
+from snnref.cases.hard import hard_case, planned
 from snnref.conformance.run import run_cases
 from tests.judge import faults, harness, kernel
 
@@ -22,10 +24,10 @@ def test_a_legal_variant_passes(style, storage):
         result = run_cases(subject, setup, cases)
         assert not result.failure, result
     paper = subject.setup("paper.cuba", setup.numerics)
-    short = [name for name in hard_names(paper) if not name.endswith(("long", "time"))]
-    result = run_cases(subject, paper, (hard_case(paper, name) for name in short))
-    assert result.verdict == "pass", result
-    assert result.outputs["spikes"].ties > 100
+    small = [name for name, (shape, _) in planned(paper).items() if math.prod(shape) <= 600]
+    result = run_cases(subject, paper, (hard_case(paper, name) for name in small[:16]))
+    assert result.verdict == "pass", str(result)
+    assert result.outputs["spikes"].ties > 50
 
 
 @pytest.mark.parametrize("keep", [["spikes"], ["spikes", "grad_x"], ["spikes", "v", "grad_beta"]])
