@@ -56,25 +56,41 @@ def where() -> str:
 def _run(function: Any, read: Arguments, accepts: Accepts, given: dict[str, Any]) -> dict[str, Any]:
     import jax
 
-    arrays = {name: value for name, value in given.items() if isinstance(value, np.ndarray)}
-    others = {name: value for name, value in given.items() if name not in arrays}
-
-    def both_ways(arrays: Mapping[str, Any]) -> dict[str, Any]:
-        def forward(leaves: Mapping[str, Any]) -> dict[str, Any]:
-            values = {**others, **arrays, **leaves}
-            return (_steps if read.stepwise else _sequence)(function, read, accepts, values)
-
-        leaves = {name: arrays[name] for name in read.differentiated if name in arrays}
-        if not leaves or not any(name in arrays for name in read.cotangents):
-            return forward({})
-        traces, pull = jax.vjp(forward, leaves)
-        (found,) = pull({k: _cotangent(k, v, arrays.get(f"d_{k}")) for k, v in traces.items()})
-        return {**traces, **{f"grad_{name}": value for name, value in found.items()}}
-
+    arrays = {k: v for k, v in given.items() if isinstance(v, np.ndarray)}
+    others = tuple((k, v) for k, v in given.items() if k not in arrays)
     # A sequence function is compiled only if its author compiled it.
-    run = jax.jit(both_ways) if read.stepwise else both_ways
-    found = run({name: jax.numpy.asarray(array) for name, array in arrays.items()})
+    run = _compiled() if read.stepwise else _both_ways
+    placed = {name: jax.numpy.asarray(array) for name, array in arrays.items()}
+    found = run(function, read, accepts.layout.index("T"), others, placed)
     return {name: np.asarray(value) for name, value in found.items()}
+
+
+@functools.lru_cache(maxsize=None)
+def _compiled() -> Any:
+    import jax
+
+    return jax.jit(_both_ways, static_argnums=range(4))
+
+
+def _both_ways(
+    function: Any, read: Arguments, time: int, others: Any, arrays: Mapping[str, Any]
+) -> dict[str, Any]:
+    import jax
+
+    def forward(leaves: Mapping[str, Any]) -> dict[str, Any]:
+        given = {**dict(others), **arrays, **leaves}
+        return (
+            _steps(function, read, time, given)
+            if read.stepwise
+            else _sequence(function, read, given)
+        )
+
+    leaves = {name: arrays[name] for name in read.differentiated if name in arrays}
+    if not leaves or not any(name in arrays for name in read.cotangents):
+        return forward({})
+    traces, pull = jax.vjp(forward, leaves)
+    (found,) = pull({k: _cotangent(k, v, arrays.get(f"d_{k}")) for k, v in traces.items()})
+    return {**traces, **{f"grad_{name}": value for name, value in found.items()}}
 
 
 def _cotangent(name: str, trace: Any, given: Any) -> Any:
@@ -87,17 +103,17 @@ def _cotangent(name: str, trace: Any, given: Any) -> Any:
     return jax.numpy.zeros_like(trace) if given is None else given.astype(trace.dtype)
 
 
-def _sequence(function: Any, read: Arguments, _: Accepts, given: Mapping[str, Any]) -> Any:
+def _sequence(function: Any, read: Arguments, given: Mapping[str, Any]) -> Any:
     starts = {k: given[f"{v}0"] for k, v in read.states.items() if f"{v}0" in given}
     drives = {name: given[name] for name in read.names.drives if name in given}
     return read.named(function(drives.pop("x"), **drives, **read.fixed(given), **starts))
 
 
-def _steps(function: Any, read: Arguments, accepts: Accepts, given: Mapping[str, Any]) -> Any:
+def _steps(function: Any, read: Arguments, time: int, given: Mapping[str, Any]) -> Any:
     import jax
     import jax.numpy as jnp
 
-    time, fixed = accepts.layout.index("T"), read.fixed(given)
+    fixed = read.fixed(given)
     drives = {k: jnp.moveaxis(given[k], time, 0) for k in read.names.drives if k in given}
     start = {}
     for name, output in read.states.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 from typing import Any
 
@@ -62,4 +63,14 @@ def probe_heap(array: np.ndarray) -> None:
     while isinstance(array.base, np.ndarray):
         array = array.base
     if os.environ.get(CHECKED_HEAP) == str(os.getpid()) and array.flags.owndata and array.size:
-        ctypes.CDLL(None).malloc_usable_size(ctypes.c_void_p(array.ctypes.data))
+        _usable_size()(array.ctypes.data)
+
+
+@functools.lru_cache(maxsize=None)
+def _usable_size() -> Any:
+    """The checking allocator's functions are found only by the first version of their symbols."""
+    find = ctypes.CDLL(None).dlvsym
+    find.restype = ctypes.c_void_p
+    versions = (b"GLIBC_2.2.5", b"GLIBC_2.17", b"GLIBC_2.27")  # x86-64, aarch64, RISC-V
+    address = next(filter(None, (find(None, b"malloc_usable_size", v) for v in versions)), None)
+    return ctypes.CFUNCTYPE(ctypes.c_size_t, ctypes.c_void_p)(address) if address else int

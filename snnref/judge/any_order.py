@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from snnref.judge.arithmetic import Rounded
 from snnref.judge.ball import Array, Ball, Terms
 from snnref.spec import Numerics
@@ -37,15 +39,17 @@ class AnyOrder(Rounded):
         inherited = sum(abs(s) / self.masses[k][0] * self.masses[k][1] for k, s in slopes.items())
         return inherited, sum(abs(term.c) for term in terms if not term.slopes)
 
-    def _allowance(self, terms: Terms) -> Any:
+    def _regrouped(self, value: Ball, terms: Terms) -> Ball:
+        """Some grouping of the terms may overflow, although their sum does not."""
         inherited, new = self._mass(terms)
-        return self.grouping * (inherited + new * (inherited > 0)) + 2 * self.eta * self.inputs
+        allowance = self.grouping * (inherited + new * (inherited > 0)) + 2 * self.eta * self.inputs
+        return self._at_risk(value.widened(allowance), np.asarray(inherited + new + allowance))
 
     def sum(self, terms: Terms, stored: bool = True) -> Ball:
-        return super().sum(terms, stored).widened(self._allowance(terms))
+        return self._regrouped(super().sum(terms, stored), terms)
 
     def margin(self, terms: Terms) -> Ball:
-        return super().margin(terms).widened(self._allowance(terms))
+        return self._regrouped(super().margin(terms), terms)
 
     def carried(self, states: dict[str, Ball], terms: dict[str, Terms]) -> dict[str, Ball]:
         """The allowance for grouping is not inherited: each step's value is grouped anew."""

@@ -39,6 +39,8 @@ class Scorer:
         self.outputs, self.numerics, self.matrices = outputs, numerics, set(matrices)
         self.exact = self.impatient = False
         self.coverage = {name: Coverage(elements=array.size) for name, array in outputs.items()}
+        #: Where sequences may have overflowed, and where a value need therefore not be finite.
+        self.at_risk: dict[str, Array] = {}
         self.spoiled: Mapping[str, Array] = {}
         self.first: dict[str, Violation] = {}
         self.residuals = {name: Residuals() for name in unbiased if name in outputs}
@@ -64,6 +66,9 @@ class Scorer:
 
         if allowed.risk is not None or not r.max() + size.max() < math.inf:
             judged = r + size < math.inf
+            if name in self.sharp:
+                risk = self.at_risk.setdefault(name, np.zeros(self.outputs[name].shape, bool))
+                risk[at] = ~judged if allowed.risk is None else ~judged | allowed.risk
             if allowed.risk is not None:  # an overflow may show, but may not be hidden
                 judged &= np.isfinite(value) | ~allowed.risk
             coverage.overflowed += judged.size - int(np.count_nonzero(judged))
@@ -138,7 +143,7 @@ class Scorer:
     ) -> None:
         if not bad.any():
             return
-        if self.impatient:
+        if self.impatient and np.isfinite(value[bad]).any():
             raise Violated
         if not self.exact or not self.coverage[name].violations:
             self.coverage[name].violations += int(np.count_nonzero(bad))

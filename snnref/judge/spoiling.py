@@ -1,7 +1,7 @@
-"""Where an overflow that the trace shows can spread, since even 0 times infinity is NaN.
+"""Where an overflow can spread, since even 0 times infinity is NaN.
 
-The first value that is not finite must be allowed by its own bound. What follows from it in the
-same neuron may then be within its bound, or not finite.
+Once a value of a neuron may have overflowed, what follows from it is either within its bound, or
+not finite.
 """
 
 from __future__ import annotations
@@ -14,14 +14,14 @@ from snnref.judge.ball import Array
 from snnref.spec.signature import Signature
 
 
-def spoiled(names: Signature, outputs: Mapping[str, Array]) -> dict[str, Array]:
-    """For each output, the elements that come after such a value. Empty if there is none."""
+def spoiled(
+    names: Signature, outputs: Mapping[str, Array], at_risk: Mapping[str, Array]
+) -> dict[str, Array]:
+    """For each output, the elements that come after those of the sequences ``at_risk``."""
     forward, backward = (np.zeros(outputs["spikes"].shape, bool) for _ in range(2))
-    for name in (name for name in outputs if names.axes(name) == "TBN"):
+    for name, risk in at_risk.items():
         broken = backward if name in names.gradients else forward
-        broken |= ~np.isfinite(outputs[name])
-    if not forward.any() and not backward.any():
-        return {}
+        broken |= risk
     if names.matrices:  # the layer's neurons hear each other
         forward, backward = (
             broken | broken.any(2, keepdims=True) for broken in (forward, backward)

@@ -78,20 +78,14 @@ def judge(
             found = judge_integers(model, inputs, outputs, _causes_first(model), impatient)
             return dataclasses.replace(found, doubts=doubts)
         recording = Recording(model, numerics, inputs, outputs)
-        scorer = Scorer(
-            {
-                name: np.atleast_1d(outputs[name])
-                for name in _causes_first(model)
-                if name in outputs
-            },
-            numerics,
-            unbiased_outputs(recording) if bias_test else (),
-            [f"grad_{name}" for name in model.signature.matrices],
-        )
-        scorer.impatient, scorer.spoiled = impatient, spoiled(model.signature, outputs)
-        replay(recording, scorer)
+        scorer = _scored(recording, bias_test, impatient, {})
+        if scorer.at_risk and not all(math.isfinite(v.value) for v in scorer.first.values()):
+            excused = spoiled(model.signature, outputs, scorer.at_risk)
+            scorer = _scored(recording, bias_test, impatient, excused)
         if proofs:
             scorer.exact = True
+            if scorer.at_risk:
+                scorer.spoiled = spoiled(model.signature, outputs, scorer.at_risk)
             replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
     found = scorer.judgement()
     return dataclasses.replace(
@@ -100,6 +94,21 @@ def judge(
         doubts=doubts,
         advice={name: _advice(recording, name, found) for name in found.blind_outputs},
     )
+
+
+def _scored(
+    recording: Recording, bias_test: bool, impatient: bool, excused: Mapping[str, Array]
+) -> Scorer:
+    outputs = recording.outputs
+    scorer = Scorer(
+        {k: np.atleast_1d(outputs[k]) for k in _causes_first(recording.model) if k in outputs},
+        recording.numerics,
+        unbiased_outputs(recording) if bias_test else (),
+        [f"grad_{name}" for name in recording.names.matrices],
+    )
+    scorer.impatient, scorer.spoiled = impatient, excused
+    replay(recording, scorer)
+    return scorer
 
 
 @functools.lru_cache(maxsize=512)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import snnref
@@ -89,3 +90,124 @@ def test_bad_usage():
         snnref.from_torch(Stateful(), attributes={"beta": "tau"})
     with pytest.raises(snnref.Unavailable, match="cuda:99"):
         snnref.check(snnref.from_torch(step, device="cuda:99"))
+
+
+def failure_of(backend, *arguments, **options):
+    with pytest.raises(snnref.CheckFailed) as caught:
+        snnref.check(backend, *arguments, **QUICK, **options)
+    return str(caught.value)
+
+
+def test_a_gradient_that_autograd_never_reaches_is_judged():
+    def detached(x, v, spikes, beta):
+        return step(x, v, spikes, beta.detach(), 1)
+
+    assert "grad_beta" in failure_of(snnref.from_torch(detached, gradients=["x", "beta"]))
+    assert snnref.check(snnref.from_torch(detached, gradients=["x"]), **QUICK).verdict == "pass"
+
+
+def test_a_compiled_module_runs_compiled_on_every_call():
+    ran = []
+
+    def compiler(graph, examples):
+        return lambda *inputs: (ran.append("compiled"), graph(*inputs))[1]
+
+    class Cell(torch.nn.Module):
+        def forward(self, x, v, spikes, beta):
+            v = beta * v + x - spikes
+            return (v > 1).to(v.dtype), v
+
+    cell = torch.compile(Cell(), backend=compiler, dynamic=False)
+    backend = snnref.from_torch(cell, gradients=False)
+    for size in range(1, 12):
+        x = np.ones((1, 1, size), np.float32)
+        backend(numerics=snnref.Numerics(), x=x, beta=x[0, 0])
+    assert len(ran) == 11
+
+
+class Mixes(torch.nn.Module):
+    """Under autocast the product comes out narrow, and then cannot be scattered into its buffer."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("rest", torch.zeros(2, 5))
+
+    def forward(self, x, v, spikes, beta):
+        return step(self.rest.scatter(1, torch.arange(5).expand(2, 5), x), v, spikes, beta, 1)
+
+
+def test_a_module_that_crashes_under_autocast():
+    assert snnref.check(snnref.from_torch(Mixes()), numerics="bf16", **QUICK).verdict == "pass"
+    assert "raised" in failure_of(snnref.from_torch(Mixes(), autocast=True), numerics="bf16")
+
+
+@pytest.mark.parametrize("forgets", [False, True])
+def test_a_module_is_reset_as_its_user_would_reset_it(forgets):
+    class Resets(Stateful):
+        def reset(self):
+            self.v, self.z = torch.zeros(()), self.z.detach() if forgets else torch.zeros(())
+
+    backend = snnref.from_torch(Resets(), attributes={"beta": "decay"})
+    if forgets:
+        assert "after a call with other inputs" in failure_of(backend)
+    else:
+        assert snnref.check(backend, **QUICK).verdict == "pass"
+
+
+class TrustsStrides(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, value):
+        return value.clone()
+
+    @staticmethod
+    def backward(ctx, grad):
+        return (
+            grad
+            if 0 in grad.stride()
+            else grad.as_strided(grad.shape, torch.empty(grad.shape).stride())
+        )
+
+
+def sequence(x, beta):
+    v = spikes = torch.zeros_like(x[0])
+    steps = []
+    for row in x:
+        spikes, v = step(row, v, spikes, beta, 1)
+        steps.append((spikes, v))
+    return tuple(map(torch.stack, zip(*steps)))
+
+
+def trusts_its_cotangent(x, beta):
+    spikes, v = sequence(x, beta)
+    return TrustsStrides.apply(spikes), v
+
+
+def trusts_its_input(x, beta):
+    wrong = x if 0 in x.stride() else x.as_strided(x.shape, torch.empty(x.shape).stride())
+    return sequence(x + (wrong - x).detach(), beta)
+
+
+def scales_its_input(x, beta):
+    return sequence(x.mul_(1), beta)
+
+
+@pytest.mark.parametrize("function", [trusts_its_cotangent, trusts_its_input, scales_its_input])
+def test_strict_is_the_default(function):
+    assert "raised" not in failure_of(snnref.from_torch(function))
+    assert snnref.check(snnref.from_torch(function), strict=False, **QUICK).verdict == "pass"
+
+
+def test_the_states_of_a_model():
+    @snnref.model(ranges={"beta": (0, 1), "rho": (0, 1)})
+    def adaptive(x, v, a, spikes, beta, rho):
+        a = rho * a + spikes
+        v = beta * v + x - snnref.ops.detach(spikes)
+        fired = snnref.ops.spike(v - (1 + a), surrogate=lambda e: 1 / (1 + abs(e)) ** 2)
+        return {"v": v, "a": a, "spikes": fired}
+
+    def cell(x, v, a, spikes, beta, rho):
+        a, v = rho * a + spikes, beta * v + x - spikes.detach()
+        return Spike.apply(v - (1 + a)), v, a
+
+    result = snnref.check(snnref.from_torch(cell), adaptive, layout="BTN", **QUICK)
+    assert {"a", "grad_a0", "grad_rho"} <= set(result.outputs) and not result.missing

@@ -78,7 +78,13 @@ def by_oracle(neuron, change=dict, keep=("spikes", "v")):
 
 @pytest.mark.parametrize(
     "name, low, high",
-    [("gain", 0.05, 16), ("alpha", 0, 0.999), ("bias", -1, 1), ("recurrent", -1, 1), ("threshold", 0, 8)],
+    [
+        ("gain", 0.05, 16),
+        ("alpha", 0, 0.999),
+        ("bias", -1, 1),
+        ("recurrent", -1, 1),
+        ("threshold", 0, 8),
+    ],
 )
 def test_a_clamped_parameter_is_caught(name, low, high):
     clamped = by_oracle("paper.rcuba", lambda given: {**given, name: given[name].clip(low, high)})
@@ -203,7 +209,12 @@ def test_a_truncated_parameter_gradient_is_caught():
         out, total = with_grad_beta(x, beta, threshold, d_spikes)
         away = abs(out["grad_beta"]) > abs(total)
         towards_zero = np.nextafter(out["grad_beta"], x.dtype.type(0))
-        return {**out, "grad_beta": np.where(away & np.isfinite(out["grad_beta"]), towards_zero, out["grad_beta"])}
+        return {
+            **out,
+            "grad_beta": np.where(
+                away & np.isfinite(out["grad_beta"]), towards_zero, out["grad_beta"]
+            ),
+        }
 
     result = result_of(kernel, numerics="fp16", steps=2, batch=1)
     assert caught(result) and result.failure.violation.output == "grad_beta"
@@ -259,7 +270,12 @@ def test_a_trace_with_no_evidence_is_inconclusive(cli, shape, x):
 def test_each_output_has_a_verdict_and_a_blind_one_says_what_would_help():
     rng = np.random.default_rng(0)
     x, d_spikes = rng.normal(0.3, 1, (2, 40, 16, 256)).astype(np.float32)
-    given = {"x": x, "beta": np.float32(0.9), "threshold": np.float32(1), "d_spikes": d_spikes - 0.3}
+    given = {
+        "x": x,
+        "beta": np.float32(0.9),
+        "threshold": np.float32(1),
+        "d_spikes": d_spikes - 0.3,
+    }
     out, total = with_grad_beta(**given)
     found = snnref.judge_trace("paper.lif", {**given, **out, "grad_beta": total.sum()})
     assert found.verdicts == {**dict.fromkeys(out, "pass"), "grad_beta": "inconclusive"}

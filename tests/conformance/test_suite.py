@@ -42,7 +42,13 @@ def test_a_fault_fails_with_its_diagnosis(pytester):
 def test_known_failures_are_expected_and_stale_ones_warn(pytester, workers):
     pytester.makefile(".txt", known="fp16-first-*-ties  # fires at a tie\n\nsilence]\nnonsense")
     result = suite(
-        pytester, "eager", "-k", "first-step-ties or silence", "-n", workers, "--snn-known-failures=known.txt"
+        pytester,
+        "eager",
+        "-k",
+        "first-step-ties or silence",
+        "-n",
+        workers,
+        "--snn-known-failures=known.txt",
     )
     assert (result.ret, result.parseoutcomes()["xfailed"]) == (0, 1)
     result.stdout.fnmatch_lines(["*'silence]' no longer fails*", "*'nonsense' matches no test*"])
@@ -56,7 +62,10 @@ def test_declining_everything_is_no_pass(pytester):
 def test_a_good_backend_does_not_hide_one_that_declines_everything(pytester):
     declining = f"--snn-backend={kernels.__file__}:declines"
     result = suite(pytester, "lif", declining, "-k", "conclusive")
-    assert (result.ret, result.parseoutcomes()) == (1, {**result.parseoutcomes(), "passed": 1, "failed": 1})
+    assert (result.ret, result.parseoutcomes()) == (
+        1,
+        {**result.parseoutcomes(), "passed": 1, "failed": 1},
+    )
 
 
 def test_a_kernel_that_exits_fails_its_test(pytester):

@@ -49,7 +49,9 @@ def kernel_that(body):
 def test_a_kernel_that_breaks_its_process_fails_with_its_case_saved(cli, body, words):
     Path("old.json").write_text('{"verdict": "pass"}')
     timeout = "0.5" if "sleep" in body else "60"
-    status, printed = cli("check", kernel_that(body), *SMALL, "--timeout", timeout, "--json", "old.json")
+    status, printed = cli(
+        "check", kernel_that(body), *SMALL, "--timeout", timeout, "--json", "old.json"
+    )
     assert status == 1 and words in printed and "case 'ordinary'" in printed, printed
     assert list(Path("snnref-failures").glob("ordinary-*.npz"))
     assert '"verdict": "fail"' in Path("old.json").read_text()
