@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping
 
 import numpy as np
 
@@ -65,6 +65,7 @@ def judge(
     bias_test: bool = False,
     impatient: bool = False,
     proofs: bool = True,
+    make_scorer: Callable[..., Scorer] = Scorer,
 ) -> Judgement:
     """Without ``proofs`` no value is certified exact, which is quicker and decides no tie."""
     inputs, outputs = split_trace(model, trace)
@@ -78,10 +79,21 @@ def judge(
             found = judge_integers(model, inputs, outputs, _causes_first(model), impatient)
             return dataclasses.replace(found, doubts=doubts)
         recording = Recording(model, numerics, inputs, outputs)
-        scorer = _scored(recording, bias_test, impatient, {})
+
+        def scored(excused: Mapping[str, Array]) -> Scorer:
+            scorer = make_scorer(
+                {k: np.atleast_1d(outputs[k]) for k in _causes_first(model) if k in outputs},
+                numerics,
+                unbiased_outputs(recording) if bias_test else (),
+                [f"grad_{name}" for name in model.signature.matrices],
+            )
+            scorer.impatient, scorer.spoiled = impatient, excused
+            replay(recording, scorer)
+            return scorer
+
+        scorer = scored({})
         if scorer.at_risk and not all(math.isfinite(v.value) for v in scorer.first.values()):
-            excused = spoiled(model.signature, outputs, scorer.at_risk)
-            scorer = _scored(recording, bias_test, impatient, excused)
+            scorer = scored(spoiled(model.signature, outputs, scorer.at_risk))
         if proofs:
             scorer.exact = True
             if scorer.at_risk:
@@ -94,21 +106,6 @@ def judge(
         doubts=doubts,
         advice={name: _advice(recording, name, found) for name in found.blind_outputs},
     )
-
-
-def _scored(
-    recording: Recording, bias_test: bool, impatient: bool, excused: Mapping[str, Array]
-) -> Scorer:
-    outputs = recording.outputs
-    scorer = Scorer(
-        {k: np.atleast_1d(outputs[k]) for k in _causes_first(recording.model) if k in outputs},
-        recording.numerics,
-        unbiased_outputs(recording) if bias_test else (),
-        [f"grad_{name}" for name in recording.names.matrices],
-    )
-    scorer.impatient, scorer.spoiled = impatient, excused
-    replay(recording, scorer)
-    return scorer
 
 
 @functools.lru_cache(maxsize=512)

@@ -153,7 +153,8 @@ def test_a_hidden_radius_stops_growing(leak, name):
     neuron, rng = snnref.Neuron(current=True, leak=leak), np.random.default_rng(0)
     x, d_spikes = rng.normal(0.1, 0.3, (2, 200, 1, 32))
     given = {"x": x, "d_spikes": d_spikes, "alpha": np.array(0.5), "beta": np.array(0.8)}
-    trace = {**given, "spikes": snnref.simulate(neuron, **given)["spikes"]}
+    out = snnref.simulate(neuron, **given)
+    trace = {**given, **{k: out[k] for k in {"spikes", name} - {"v"}}}
     radius = probe.band(model_of(neuron), trace, snnref.Numerics(), name)[1]
     early, late = np.median(radius[40:60]), np.median(radius[140:160])
     assert 0.5 < late / early < 2 and late < 1e-4
