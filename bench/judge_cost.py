@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy as np
 
 import snnref
-from snnref.cases import regimes
 from snnref.cases.case import Setup
 from snnref.cases.hard import build
 from snnref.engine import numba_backend
@@ -27,7 +26,7 @@ from snnref.spec.presets import PAPER
 
 def trace_of(neuron: str, shape: tuple[int, int, int]) -> dict[str, np.ndarray]:
     setup = Setup.of(snnref.preset(neuron), snnref.Numerics(), names.INPUTS)
-    inputs = build(setup, "cost", shape, regimes.ordinary, 0).inputs
+    inputs = build(setup, "cost", shape, {}, 0).inputs
     return {**inputs, **numba_backend(setup.neuron, setup.numerics, **inputs)}
 
 

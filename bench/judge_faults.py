@@ -95,8 +95,8 @@ def fault_table() -> bool:
     return all("snnref" in found for by in caught.values() for found in by.values())
 
 
-def legal_table(total: int, seed: int) -> bool:
-    examples = 10
+def legal_table(total: int, seed: int, peers: bool) -> bool:
+    examples = 25
     rounds = -(-total // (examples * len(kernel.LEGAL) * len(FORMATS)))
     raised: collections.Counter[tuple[str, str, str]] = collections.Counter()
     ran: collections.Counter[str] = collections.Counter()
@@ -106,7 +106,9 @@ def legal_table(total: int, seed: int) -> bool:
                 for case in cases:
                     trial = run_case(subject, setup, case)
                     ran[storage] += 1
-                    raised.update((style, storage, j) for j in alarms(setup, case, trial.outputs))
+                    if peers:
+                        found = alarms(setup, case, trial.outputs)
+                        raised.update((style, storage, judge) for judge in found)
                     if trial.violation:
                         raised[style, storage, "snnref"] += 1
                         print(
@@ -118,7 +120,9 @@ def legal_table(total: int, seed: int) -> bool:
     totals = [
         f"{sum(raised[(s, *column)] for s in kernel.LEGAL)}/{ran[column[0]]}" for column in COLUMNS
     ]
-    print(aligned([["legal variant", *HEADINGS], *rows, ["false alarms", *totals]]), flush=True)
+    table = [["legal variant", *HEADINGS], *rows, ["false alarms", *totals]]
+    shown = [0, *(k for k, column in enumerate(COLUMNS, 1) if peers or column[1] == "snnref")]
+    print(aligned([[row[k] for k in shown] for row in table]), flush=True)
     return not any(judge == "snnref" for _, _, judge in raised)
 
 
@@ -127,9 +131,10 @@ def main() -> int:
     parser.add_argument("--cases", type=int, default=10_000, help="for the legal variants, in all")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=("faults", "legal"))
+    parser.add_argument("--no-peers", dest="peers", action="store_false", help="skip allclose")
     options = parser.parse_args()
     all_caught = options.only == "legal" or fault_table()
-    no_alarm = options.only == "faults" or legal_table(options.cases, options.seed)
+    no_alarm = options.only == "faults" or legal_table(options.cases, options.seed, options.peers)
     return 0 if all_caught and no_alarm else 1
 
 

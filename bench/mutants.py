@@ -10,13 +10,14 @@ import ast
 import copy
 import inspect
 import sys
-import tempfile
 from collections import Counter
 from typing import Any, Iterator
 
 import numpy as np
 
-import snnref
+from snnref.cases.case import Case, Setup
+from snnref.conformance.run import all_cases, run_cases
+from snnref.conformance.subject import Subject
 
 EQUIVALENT: dict[str, str] = {}
 
@@ -135,11 +136,16 @@ def judge(source: str) -> str:
             raise
 
     kernel.__signature__ = inspect.signature(rcuba)  # type: ignore[attr-defined]
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            return snnref.check(kernel, "paper.rcuba", "fp32", save_to=folder).verdict
-        except snnref.CheckFailed as error:
-            return "crash" if raised else error.result.verdict
+    subject = Subject(kernel)
+    setup = subject.setup("paper.rcuba", "fp32")
+    verdict = run_cases(subject, setup, _cases(setup)).verdict
+    return "crash" if raised else verdict
+
+
+def _cases(setup: Setup, kept: list[Case] = []) -> list[Case]:  # noqa: B006
+    """Those of `snnref.check`, which are the same for every mutant."""
+    kept[:] = kept or all_cases(setup)
+    return kept
 
 
 def main() -> int:

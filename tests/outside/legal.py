@@ -5,7 +5,7 @@ import numpy as np
 
 import snnref
 from tests.outside.entry import DTYPES, Entry
-from tests.outside.kernel import F, build, surrogate
+from tests.outside.kernel import PARAMETERS, F, build, surrogate
 
 LEGAL = {}
 
