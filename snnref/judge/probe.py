@@ -122,7 +122,7 @@ def reading(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> 
 
     def keeper(*arguments: Any) -> Scorer:
         keepers.append(_Keeper(*arguments))
-        return keepers[0]
+        return keepers[-1]
 
     model = model_of(under(neuron, numerics))
     judgement = judge(model, trace, numerics, make_scorer=keeper)
@@ -133,4 +133,4 @@ def reading(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> 
         return Reading(judgement, wrong, due, {name: np.zeros(due[name].shape) for name in due})
     if not keepers:
         return Reading(judgement, {}, {}, {})
-    return Reading(judgement, keepers[0].wrong, keepers[0].centre, keepers[0].radius)
+    return Reading(judgement, keepers[-1].wrong, keepers[-1].centre, keepers[-1].radius)

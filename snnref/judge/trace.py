@@ -79,20 +79,25 @@ def judge(
             found = judge_integers(model, inputs, outputs, _causes_first(model), impatient)
             return dataclasses.replace(found, doubts=doubts)
         recording = Recording(model, numerics, inputs, outputs)
-        scorer = make_scorer(
-            {
-                name: np.atleast_1d(outputs[name])
-                for name in _causes_first(model)
-                if name in outputs
-            },
-            numerics,
-            unbiased_outputs(recording) if bias_test else (),
-            [f"grad_{name}" for name in model.signature.matrices],
-        )
-        scorer.impatient, scorer.spoiled = impatient, spoiled(model.signature, outputs)
-        replay(recording, scorer)
+
+        def scored(excused: Mapping[str, Array]) -> Scorer:
+            scorer = make_scorer(
+                {k: np.atleast_1d(outputs[k]) for k in _causes_first(model) if k in outputs},
+                numerics,
+                unbiased_outputs(recording) if bias_test else (),
+                [f"grad_{name}" for name in model.signature.matrices],
+            )
+            scorer.impatient, scorer.spoiled = impatient, excused
+            replay(recording, scorer)
+            return scorer
+
+        scorer = scored({})
+        if scorer.at_risk and not all(math.isfinite(v.value) for v in scorer.first.values()):
+            scorer = scored(spoiled(model.signature, outputs, scorer.at_risk))
         if proofs:
             scorer.exact = True
+            if scorer.at_risk:
+                scorer.spoiled = spoiled(model.signature, outputs, scorer.at_risk)
             replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
     found = scorer.judgement()
     return dataclasses.replace(
