@@ -36,6 +36,6 @@ $(VENV)/.core: setup.cfg pyproject.toml | $(BIN)/python
 
 # The frameworks' own requirements would pull in torchvision, and with it a CUDA build of torch.
 $(VENV)/.test: setup.cfg pyproject.toml .ci/constraints.txt .ci/frameworks.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c .ci/constraints.txt -e '.[torch,test,lint]'
+	$(BIN)/python -m pip install --quiet -c .ci/constraints.txt -e '.[torch,rtl,test,lint]'
 	$(BIN)/python -m pip install --quiet --no-deps -r .ci/frameworks.txt
 	touch $@ $(VENV)/.core

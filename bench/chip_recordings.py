@@ -79,7 +79,10 @@ def main():
         "xylo_v2.npz": xylo(np.load(chips / "xylo_v2.npz"), "v2"),
         "spinnaker.npz": spinnaker(np.load(chips / "spinnaker.npz")),
         "reckon.npz": reckon(np.load(chips / "reckon.npz")),
-        **{name: loihi(lif / name) for name in ("lif_lava_cpu_fixed.csv", "lif_lava_loihi_fixed.csv")},
+        **{
+            name: loihi(lif / name)
+            for name in ("lif_lava_cpu_fixed.csv", "lif_lava_loihi_fixed.csv")
+        },
     }
     rows, surprises = [("RECORDING", "NEURON-STEPS", "VERDICT", "WRONG STEPS")], 0
     for name, (neuron, trace) in recordings.items():

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from snnref import ops, strategies
-    from snnref.adapters.jax import from_jax
     from snnref.adapters.hdl import from_cocotb
+    from snnref.adapters.jax import from_jax
     from snnref.adapters.pytorch import from_torch
     from snnref.conformance.result import CheckFailed, Result
     from snnref.conformance.run import check

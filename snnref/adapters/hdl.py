@@ -58,7 +58,10 @@ def from_cocotb(
         timeout: the seconds that one case may take.
         **traits: as for :func:`snnref.backend`.
     """
-    files = [Path(source).absolute() for source in ([sources] if isinstance(sources, (str, os.PathLike)) else sources)]
+    files = [
+        Path(source).absolute()
+        for source in ([sources] if isinstance(sources, (str, os.PathLike)) else sources)
+    ]
     name = simulator or ("ghdl" if files and files[-1].suffix.lower() in _VHDL else "icarus")
     functions = {"start": _described(start), "step": _described(step)}
     design = _Design(name, files, top, dict(parameters or {}), list(arguments), timeout)
@@ -99,7 +102,11 @@ def from_cocotb(
 def _described(function: Callable[..., Any]) -> dict[str, Any]:
     name = getattr(function, "__qualname__", "")
     file = getattr(getattr(function, "__code__", None), "co_filename", "")
-    if not inspect.iscoroutinefunction(function) or not name.isidentifier() or not os.path.isfile(file):
+    if (
+        not inspect.iscoroutinefunction(function)
+        or not name.isidentifier()
+        or not os.path.isfile(file)
+    ):
         raise UsageError(
             f"{name or function} must be an async function at the top level of a file, "
             "which the simulator can import"

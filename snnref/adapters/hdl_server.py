@@ -84,7 +84,9 @@ async def serve(dut: Any) -> None:
                 answer = "usage", str(error)
             except Exception as error:
                 files = {each["file"] for each in request["functions"].values()}
-                frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
+                frames = [
+                    f for f in traceback.extract_tb(error.__traceback__) if f.filename in files
+                ]
                 place = f" (at {frames[-1].filename}:{frames[-1].lineno})" if frames else ""
                 answer = "breach", f"the driver raised {type(error).__name__}: {error}{place}"
             connection.send_bytes(json.dumps(answer).encode())

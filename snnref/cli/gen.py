@@ -31,7 +31,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"the inputs that the kernel takes (default: those of {','.join(_INPUTS)} that "
         "apply; for a model, x, the parameters and d_spikes; in hex, the starts too)",
     )
-    parser.add_argument("--format", choices=("npz", "csv", "hex"), default="npz", help="of the case files; hex is vectors for $readmemh, of an integer model")
+    parser.add_argument(
+        "--format",
+        choices=("npz", "csv", "hex"),
+        default="npz",
+        help="of the case files; hex is vectors for $readmemh, of an integer model",
+    )
 
 
 def run(options: argparse.Namespace) -> int:
@@ -57,6 +62,8 @@ def run(options: argparse.Namespace) -> int:
         print(f"print each row's outputs to {options.folder / 'results.hex'}, then run")
     else:
         print(f"wrote {count} cases to {options.folder / 'cases'}")
-        print(f"save each one's outputs under the same name in {options.folder / 'results'}, then run")
+        print(
+            f"save each one's outputs under the same name in {options.folder / 'results'}, then run"
+        )
     print(f"  snnref verify {shlex.quote(str(options.folder))}")
     return 0

@@ -25,9 +25,13 @@ def add_reading(parser: argparse.ArgumentParser) -> None:
     )
     add("--layout", metavar="ORDER", help="the order of the axes, as in BTN or NT (default: TBN)")
     add = parser.add_argument_group("hex and waveforms, for an integer model").add_argument
-    add("--bits", metavar="NAME=WORD", help="signs and widths, as in v=s12,i=u8 (default: by range)")
+    add(
+        "--bits", metavar="NAME=WORD", help="signs and widths, as in v=s12,i=u8 (default: by range)"
+    )
     add("--clock", metavar="SIGNAL", help="each rising edge is a step (default: clk or clock)")
-    add("--valid", metavar="SIGNAL", help="only edges at which this is 1 are steps (default: valid)")
+    add(
+        "--valid", metavar="SIGNAL", help="only edges at which this is 1 are steps (default: valid)"
+    )
     add(
         "--latency",
         metavar="EDGES",

@@ -63,7 +63,9 @@ def read_hex(path: Path, request: Request) -> Contents:
     return contents
 
 
-def _column(request: Request, field: Field, rows: Sequence[tuple[int, list[str]]], k: int) -> np.ndarray:
+def _column(
+    request: Request, field: Field, rows: Sequence[tuple[int, list[str]]], k: int
+) -> np.ndarray:
     digits = []
     for line, cells in rows:
         found = _WORD.fullmatch(cells[k])

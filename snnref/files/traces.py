@@ -193,9 +193,13 @@ def _raster(
     return raster
 
 
-def pinned(arrays: Mapping[str, np.ndarray], pins: Mapping[str, Any], integer: bool = False) -> dict[str, np.ndarray]:
+def pinned(
+    arrays: Mapping[str, np.ndarray], pins: Mapping[str, Any], integer: bool = False
+) -> dict[str, np.ndarray]:
     """Add the values that a file leaves out. A pin may not contradict the file."""
-    values = {k: whole_array(k, v) if integer else np.asarray(v, np.float64) for k, v in pins.items()}
+    values = {
+        k: whole_array(k, v) if integer else np.asarray(v, np.float64) for k, v in pins.items()
+    }
     for name in set(pins).intersection(arrays):
         near = np.allclose(arrays[name].astype(np.float64), pins[name], rtol=2.0**-8, atol=0)
         if not near or (integer and (arrays[name] != values[name]).any()):

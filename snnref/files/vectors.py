@@ -47,7 +47,7 @@ def write_vectors(folder: Path, setup: Setup, cases: Sequence[Case]) -> dict[str
             spread = np.broadcast_to(first if name == FIRST else case.inputs[name], case.shape)
             parts.append(spread.transpose(_order(setup)).astype(np.int64).ravel())
         rows = np.concatenate(parts)
-        ends = [int(rows.min()), int(rows.max())]
+        ends: list[float] = [int(rows.min()), int(rows.max())]
         if setup.has_range(name):
             ends += [*setup.range_of(name), *setup.names.ranges.get(name, ())]
         word = widths[name] = Word.holding(min(ends), max(ends))

@@ -111,7 +111,9 @@ def _steps(variables: Sequence[Any], request: Request) -> tuple[np.ndarray, np.n
     flags = _before(valid, edges)
     steps = np.flatnonzero([flag == 1 for flag in flags])
     if len(steps) and None in flags[steps[0] :]:
-        raise ValueError(f"{valid.full_name} is unknown at time {edges[flags.index(None, steps[0])]}")
+        raise ValueError(
+            f"{valid.full_name} is unknown at time {edges[flags.index(None, steps[0])]}"
+        )
     return edges, steps, f"{how} where {valid.full_name} is 1"
 
 

@@ -32,7 +32,9 @@ class Word(NamedTuple):
     def parse(cls, text: str) -> Word:
         found = re.fullmatch(r"([su])([1-9]\d?)", text.strip().lower())
         if not found or int(found[2]) > 64:
-            raise UsageError(f"--bits takes a sign and up to 64 bits, as in v=s12 or v=u8: {text!r}")
+            raise UsageError(
+                f"--bits takes a sign and up to 64 bits, as in v=s12 or v=u8: {text!r}"
+            )
         return cls(int(found[2]), found[1] == "s")
 
     def __str__(self) -> str:
@@ -40,7 +42,7 @@ class Word(NamedTuple):
 
 
 def declared(request: Request, name: str) -> tuple[Word, bool]:
-    """A signal's word, and whether the user gave it. Otherwise it follows from the model's range."""
+    """A signal's word, and whether the user gave it. If not, it follows from its range."""
     names = request.names
     for written, text in request.reading.bits.items():
         if request.name(written) not in request.known:

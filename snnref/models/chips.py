@@ -69,7 +69,9 @@ def _xylo_loss(a: Any, dash: Any) -> Any:
     return where(a > 0, maximum(a >> dash, 1), a >> dash)
 
 
-def _xylo(v: Any, i: Any, i2: Any, dashes: tuple[Any, ...], threshold: Any, bias: Any) -> dict[str, Any]:
+def _xylo(
+    v: Any, i: Any, i2: Any, dashes: tuple[Any, ...], threshold: Any, bias: Any
+) -> dict[str, Any]:
     """The step after the input has arrived. Only v2 has a bias, and it saturates more often."""
     i, i2 = i - _xylo_loss(i, dashes[0]), i2 - _xylo_loss(i2, dashes[1])
     loss = _xylo_loss(v, dashes[2])
@@ -82,7 +84,9 @@ def _xylo(v: Any, i: Any, i2: Any, dashes: tuple[Any, ...], threshold: Any, bias
     return {"spikes": z, "v": h - z * threshold, "i": i, "i2": i2}
 
 
-def _xylo_input(i: Any, x: Any, w_in: Any, shift_in: Any, spikes: Any, w_rec: Any, shift_rec: Any) -> Any:
+def _xylo_input(
+    i: Any, x: Any, w_in: Any, shift_in: Any, spikes: Any, w_rec: Any, shift_rec: Any
+) -> Any:
     i = accumulate(i, (minimum(x, 15) @ w_in) << shift_in, 16)
     return accumulate(i, (spikes @ w_rec) << shift_rec, 16)
 
@@ -192,7 +196,9 @@ def _reckon(h: Any, alpha: Any, threshold: Any, reset: str) -> dict[str, Any]:
 
 
 @model(name="reckon.lif", ranges={**_RECKON, "x": _signed(16)})
-def reckon(x: Any, v: Any, alpha: Any, threshold: Any, *, reset: str = "subtract") -> dict[str, Any]:
+def reckon(
+    x: Any, v: Any, alpha: Any, threshold: Any, *, reset: str = "subtract"
+) -> dict[str, Any]:
     """A neuron that gets one value a step, with neither noise nor stochastic rounding."""
     return _reckon(saturate(v + x, 16), alpha, threshold, reset)
 

@@ -47,7 +47,9 @@ def whole_array(name: str, value: Any) -> np.ndarray:
         if (real != np.rint(real)).any():
             raise UsageError(f"{name} must hold whole numbers")
         if (abs(real) >= 2**53).any():
-            raise UsageError(f"{name} holds floats of 2**53 or more, which lose digits: use integers")
+            raise UsageError(
+                f"{name} holds floats of 2**53 or more, which lose digits: use integers"
+            )
     return array.astype(np.int64, copy=False)
 
 

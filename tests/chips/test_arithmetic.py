@@ -33,7 +33,7 @@ def counted(e, unit, tie):
     return sum(e >= k * unit + (tie == "gt") for k in range(5))
 
 
-SAME = "add mul floordiv mod and_ or_ xor rshift".split()
+SAME = ["add", "mul", "floordiv", "mod", "and_", "or_", "xor", "rshift"]
 OPERATIONS = {
     **{name: (getattr(operator, name),) * 2 for name in SAME},
     "lshift": (operator.lshift, shifted_left),

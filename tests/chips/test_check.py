@@ -83,7 +83,9 @@ def test_values_above_2_to_the_53_keep_every_bit(cli, scratch):
     status, _ = cli("verify", result.failure.saved, "--json", "r.json", "--html", "r.html")
     record = json.loads((scratch / "r.json").read_text())["results"][0]["failure"]
     assert status == 1 and (record["value"], record["low"]) == (violation.value, violation.low)
-    assert "<svg" in (scratch / "r.html").read_text() or "svg+xml" in (scratch / "r.html").read_text()
+    assert (
+        "<svg" in (scratch / "r.html").read_text() or "svg+xml" in (scratch / "r.html").read_text()
+    )
 
 
 def test_a_float_cannot_stand_for_a_large_integer():

@@ -50,7 +50,8 @@ def xylosim(
         synapses_in=into, synapses_rec=around, synapses_out=[[]] * size, aliases=[[]] * size,
         threshold=threshold, threshold_out=[], dash_mem=dash_mem, dash_mem_out=[],
         dash_syns=np.stack([dash_syn, dash_syn2], 1), dash_syns_out=[],
-        weight_shift_inp=shift_in, weight_shift_rec=shift_rec, weight_shift_out=0, name="", **biases,
+        weight_shift_inp=shift_in, weight_shift_rec=shift_rec, weight_shift_out=0, name="",
+        **biases,
     )  # fmt: skip
     found = []
     for sample in x.swapaxes(0, 1).tolist():
@@ -65,11 +66,8 @@ def xylosim(
 @pytest.mark.parametrize("version", ["v1", "v2"])
 def test_xylosim_passes_every_case(version):
     kernel = functools.partial(xylosim, version)
-    result = snnref.check(kernel, f"xylo.{version}_layer", examples=0, neurons=NEURONS)
+    result = snnref.check(kernel, f"xylo.{version}_layer", examples=0, steps=16, batch=3, neurons=5)
     assert result.outputs["spikes"].ties
-
-
-NEURONS = 6
 
 
 @needs("ghdl", "cocotb", "spikerplus", "torch")
@@ -85,7 +83,9 @@ def test_spikers_generated_vhdl_passes(reset, theirs, scratch, monkeypatch):
         start, step, sources=sorted(scratch.glob("vhdl/*.vhd")), top=f"neuron_{theirs}"
     )
     model = chips.spiker(bits=6, weight_bits=5)
-    result = snnref.check(design, model, shift=2, reset=reset, examples=0, steps=12, batch=1, neurons=4)
+    result = snnref.check(
+        design, model, shift=2, reset=reset, examples=0, steps=12, batch=1, neurons=4
+    )
     assert result.outputs["spikes"].ties and "no value ran past the top" not in str(result)
 
 

@@ -133,6 +133,8 @@ def steer(draft: IntegerDraft, only_ties: bool = False) -> None:
                 draft.wanted[own][t] = found
             else:
                 draft.wanted[own] = found.reshape(names.shape_of(own, draft.shape))
+        if not drives:
+            break
         lanes.move_on(values, max(draft.shape[0], 8))
         values = draft.advanced(values)
     draft.settle()

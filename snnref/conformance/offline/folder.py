@@ -79,7 +79,13 @@ def generate(folder: Path, setup: Setup, cases: Iterable[Case], suffix: str) -> 
         "scalars": sorted(setup.scalars),
         "accepts": dataclasses.asdict(setup.accepts),
     }
-    manifest = {"version": MANIFEST_VERSION, **about, "kernel": kernel, **about_rows, "cases": entries}
+    manifest = {
+        "version": MANIFEST_VERSION,
+        **about,
+        "kernel": kernel,
+        **about_rows,
+        "cases": entries,
+    }
     with atomic_write(folder / MANIFEST) as stream:
         stream.write(json.dumps(manifest, indent=1).encode())
     if not about_rows:
@@ -91,7 +97,8 @@ def _is_ours(folder: Path) -> bool:
     if (folder / MANIFEST).exists():
         return bool(_read_manifest(folder))
     return all(
-        path.name in ("cases", "results", "vectors", "vectors.vh") or path.name[0] == "." for path in folder.iterdir()
+        path.name in ("cases", "results", "vectors", "vectors.vh") or path.name[0] == "."
+        for path in folder.iterdir()
     )
 
 
@@ -230,7 +237,8 @@ def _judge_result(setup: Setup, case: Case, file: TraceFile | None, expected: Pa
             return failed(f"in the result {file.path}, {name} has shape {shapes}")
     for name in set(arrays).intersection(case.inputs):
         echoed, given = (
-            setup.store(setup.names.widest(name, a), name) for a in (arrays[name], case.inputs[name])
+            setup.store(setup.names.widest(name, a), name)
+            for a in (arrays[name], case.inputs[name])
         )
         if (echoed.shape != given.shape and echoed.ndim and given.ndim) or (echoed != given).any():
             return failed(f"the result {file.path} is stale: its {name} is not the case's")

@@ -41,7 +41,9 @@ def split_results(
     flat = {name: array.ravel() for name, array in outputs.items()}
     files, first = [], 0
     for entry, size in zip(entries, sizes):
-        own = {k: from_rows(setup, v[first : first + size], entry["shape"]) for k, v in flat.items()}
+        own = {
+            k: from_rows(setup, v[first : first + size], entry["shape"]) for k, v in flat.items()
+        }
         files.append(dataclasses.replace(file, arrays=own, contents=contents))
         first += size
     return files
