@@ -13,11 +13,13 @@ import collections
 import functools
 import tempfile
 from pathlib import Path
+from typing import Sequence
 
 import numpy as np
 
 import snnref
 from snnref.cases.case import Case, Setup
+from snnref.cases.drawn import LARGEST
 from snnref.conformance.run import all_cases, run_cases
 from snnref.conformance.subject import Breach, Subject
 from snnref.conformance.trial import run_case
@@ -95,14 +97,16 @@ def fault_table() -> bool:
     return all("snnref" in found for by in caught.values() for found in by.values())
 
 
-def legal_table(total: int, seed: int, peers: bool) -> bool:
-    examples = 25
+def legal_table(total: int, seed: int, peers: bool, largest: Sequence[int]) -> bool:
+    examples = min(385, -(-total // 100))
     rounds = -(-total // (examples * len(kernel.LEGAL) * len(FORMATS)))
     raised: collections.Counter[tuple[str, str, str]] = collections.Counter()
     ran: collections.Counter[str] = collections.Counter()
     for style in kernel.LEGAL:
         for storage in FORMATS:
-            for subject, setup, cases in harness.legal_runs(style, storage, rounds, examples, seed):
+            for subject, setup, cases in harness.legal_runs(
+                style, storage, rounds, examples, seed, largest
+            ):
                 for case in cases:
                     trial = run_case(subject, setup, case)
                     ran[storage] += 1
@@ -132,9 +136,14 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=("faults", "legal"))
     parser.add_argument("--no-peers", dest="peers", action="store_false", help="skip allclose")
+    parser.add_argument(
+        "--largest", type=int, nargs=3, default=LARGEST, help="steps, batch, neurons"
+    )
     options = parser.parse_args()
     all_caught = options.only == "legal" or fault_table()
-    no_alarm = options.only == "faults" or legal_table(options.cases, options.seed, options.peers)
+    no_alarm = options.only == "faults" or legal_table(
+        options.cases, options.seed, options.peers, options.largest
+    )
     return 0 if all_caught and no_alarm else 1
 
 

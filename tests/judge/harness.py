@@ -3,7 +3,7 @@
 import numpy as np
 
 import snnref
-from snnref.cases.drawn import draw_cases
+from snnref.cases.drawn import LARGEST, draw_cases
 from snnref.conformance.run import all_cases, run_cases
 from snnref.conformance.subject import Subject
 from snnref.spec.neuron import CHOICES
@@ -27,7 +27,7 @@ def random_neuron(rng):
     return snnref.Neuron(**fields, slope=float(rng.choice([1, 2, 4, 0.3, 25])))
 
 
-def legal_runs(style, storage, rounds, examples, seed=0):
+def legal_runs(style, storage, rounds, examples, seed=0, largest=LARGEST):
     """Subjects, setups and drawn cases: the paper's neurons and random conventions in turn."""
     rng = np.random.default_rng([seed, list(kernel.LEGAL).index(style), int(storage[2:])])
     subject = Subject(kernel.backend(kernel.LEGAL[style]))
@@ -35,4 +35,4 @@ def legal_runs(style, storage, rounds, examples, seed=0):
         neuron = PAPER[rng.integers(len(PAPER))] if turn % 3 == 2 else random_neuron(rng)
         numerics = kernel.LEGAL[style].numerics(storage)
         setup = subject.setup(neuron, numerics, scalars=bool(rng.random() < 0.3))
-        yield subject, setup, draw_cases(setup, examples, int(rng.integers(2**31)))
+        yield subject, setup, draw_cases(setup, examples, int(rng.integers(2**31)), largest)
