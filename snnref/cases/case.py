@@ -22,6 +22,8 @@ from snnref.tracing.trace import checked_ranges
 Array = np.ndarray
 #: What ``require`` may name beside the outputs.
 REQUIREMENTS = ("ties", "rounding")
+#: How inputs can lie in memory. The last is the one that constrains their values.
+MEMORIES = ("contiguous", "transposed", "offset", "sliced", "broadcast")
 #: The range of an integer model's input, if it has none of its own.
 _INT16 = (-(2**15), 2**15 - 1)
 
@@ -34,7 +36,7 @@ class Case:
         inputs: everything that the judge needs, pinned values included.
         chunks: if not empty, the run is made in several calls of these numbers of steps.
         bias_test: whether the inputs are random enough for the test for biased rounding.
-        memory: how the inputs lie in memory: contiguous, transposed, offset or broadcast.
+        memory: how the inputs lie in memory: one of ``MEMORIES``.
         again: whether a call with other inputs of the same shape comes first.
         classes: its place in the space of cases.
     """

@@ -11,7 +11,7 @@ import numpy as np
 from snnref.cases import space
 from snnref.cases.case import Array, Case, Setup
 from snnref.cases.sizes import Shape
-from snnref.cases.values import Values
+from snnref.cases.values import EQUAL, Values
 from snnref.oracle.model import MARGIN, Cells
 from snnref.tracing import graph
 from snnref.tracing.eager import Function
@@ -73,7 +73,7 @@ class Draft:
             self.wanted[name] = values
         self.calibrate()
         for name in set(self.free).intersection(self.names.feedback):
-            if self.row.get(space.parameter(name), "ordinary") in ("ordinary", "equal"):
+            if self.row.get(space.parameter(name), "ordinary") in ("ordinary", *EQUAL):
                 self.weaken(name)
         self.fill_sequences()
         if self.row.get(space.START) == "running":
@@ -101,7 +101,7 @@ class Draft:
         scale = np.minimum(abs(self.unit), 1) * min(min(0.1, 20 / steps) + 40 / steps**1.5, 4)
         weights = self.wanted[name] / max(np.max(abs(self.wanted[name])), 1e-30)
         if name in self.names.matrices:
-            equal = self.row.get(space.parameter(name)) == "equal"
+            equal = self.row.get(space.parameter(name)) in EQUAL
             scale = np.median(scale) / (size if equal else np.sqrt(size))
         elif np.ptp(weights) == 0:
             scale = np.median(scale)

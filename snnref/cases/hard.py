@@ -50,7 +50,7 @@ def planned(setup: Setup) -> dict[str, tuple[Shape, Row]]:
     rows = space.every_pair(tuple(free.items())) if paired else space.each_class(free)
     named = {f"pairs-{k}": row for k, row in enumerate(filter(space.is_allowed, rows))}
     outer = {k: own for k, own in free.items() if k in (*AXES, START, MEMORY, CALLS)}
-    outer[MEMORY] = outer.get(MEMORY, ("contiguous",))[:3]  # no aim survives being broadcast
+    outer[MEMORY] = outer.get(MEMORY, ("contiguous",))[:4]  # no aim survives being broadcast
     for aim in aims(setup) if paired else ():
         for k, row in enumerate(space.each_class(outer)):
             named[f"{aim}-{k}"] = {**row, AIM: aim}
@@ -82,6 +82,10 @@ def _first(setup: Setup, free: Mapping[str, tuple[str, ...]]) -> dict[str, tuple
 
 def _aimed(setup: Setup) -> dict[str, tuple[Shape, Row]]:
     rest = {}
+    decays = [k for k, own in free.items() if "just under 1" in own and "huge" not in own]
+    for name, kind in (("steps-and-neurons", "just under 1"), ("steps-of-a-middling-layer", "1")):
+        if name in rest:  # a long run shows what is forgotten only if the neuron remembers
+            rest[name][1].update(dict.fromkeys(decays, kind))
     for name, shape in (("steps", (520, 1, 3)), ("batch", (2, 1031, 3)), ("neurons", (2, 1, 4133))):
         rest[f"sum-over-{name}"] = sizes.fitted(setup, shape), {AIM: "long-sums"}
     rest["exact-many-tiles"] = sizes.fitted(setup, (3, 1, 1031)), {AIM: "exact"}

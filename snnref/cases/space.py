@@ -12,7 +12,7 @@ from typing import Dict, Mapping, Tuple
 import numpy as np
 
 from snnref.cases import sizes, values
-from snnref.cases.case import Setup
+from snnref.cases.case import MEMORIES, Setup
 from snnref.cases.integer import values as whole
 from snnref.spec.backend import AXES
 
@@ -41,7 +41,7 @@ def factors(setup: Setup) -> dict[str, tuple[str, ...]]:
     if any(map(setup.varies, names.starts)):
         found[START] = ("at rest", "running")
     if accepts.strict:
-        found[MEMORY] = ("contiguous", "transposed", "offset", "broadcast")
+        found[MEMORY] = MEMORIES
     found[CALLS] = ("one", "again", *(["chunks"] if setup.chunked else []))
     return found
 

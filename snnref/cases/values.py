@@ -23,6 +23,8 @@ DRIVES = (
     "huge",
 )
 COTANGENTS = ("ordinary", "last step", "one only", "equal", "0 and 1", "tiny", "subnormal", "huge")
+#: The classes of a parameter that has one value in most of the layer.
+EQUAL = ("equal", "almost equal")
 
 
 class Values:
@@ -57,6 +59,7 @@ class Values:
             "ordinary": True,
             "mixed": True,
             "equal": True,
+            "almost equal": real,
             "0": self.least == 0,
             "1": self.low <= 1 <= self.high,
             "just under 1": real and self.low < 1 <= self.high,
@@ -85,8 +88,14 @@ class Values:
             return self.clip(np.full(shape, float(kind == "1")))
         if kind == "equal":
             return np.full(shape, self.draw("ordinary", (), rng))
+        if kind == "almost equal":  # but for the last, and some of the last eighth
+            found = self.draw("equal", shape, rng)
+            late = np.arange(found.size).reshape(shape) >= found.size * 7 / 8
+            differs = np.array(late & end)
+            differs.flat[-1] = True
+            return self.clip(np.where(differs, found * rng.choice([0.985, 0.985, 0.7]), found))
         if kind == "mixed":
-            kinds = ["anywhere"] * 3 + [k for k in self.classes if k not in ("mixed", "equal")]
+            kinds = ["anywhere"] * 3 + [k for k in self.classes if k not in ("mixed", *EQUAL)]
             found, picks = np.zeros(shape), rng.integers(len(kinds), size=shape)
             for k in np.unique(picks):
                 found[picks == k] = self.draw(kinds[k], (int(np.sum(picks == k)),), rng)

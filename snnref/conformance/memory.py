@@ -20,42 +20,44 @@ class Placed:
 
     Args:
         memory: ``"contiguous"``; ``"transposed"``, with its axes stored in reverse; ``"offset"``,
-            a part of a larger array that starts at no vector's boundary; or ``"broadcast"``, with
-            a stride of zero along each axis on which it is constant.
+            contiguous from an address that is no vector's boundary; ``"sliced"``, with gaps
+            between its rows; or ``"broadcast"``, with a stride of zero along each axis on which it
+            is constant.
     """
 
     def __init__(self, values: np.ndarray, memory: str) -> None:
-        held = values
-        for axis in range(values.ndim) if memory == "broadcast" else ():
-            first = held[(slice(None),) * axis + (slice(1),)]
-            held = first if (held == first).all() else held
-        shape = held.shape
-        part: Any = ...
-        if memory == "transposed":
-            shape = shape[::-1]
-        elif memory == "offset" and held.ndim:
-            gaps = 1 + (held.ndim == 1)
-            shape, part = (*shape[:-1], gaps * shape[-1] + 1), (..., slice(1, None, gaps))
-        size = int(np.prod(shape)) * values.itemsize
-        self.buffer = np.full(size + 2 * _GUARD + 64, _PATTERN, np.uint8)
-        start = _GUARD + -(self.buffer.ctypes.data + _GUARD) % 64
-        self.inside = slice(start, start + size)
-        whole = self.buffer[self.inside].view(values.dtype).reshape(shape)
-        self.view = whole.T if memory == "transposed" else whole[part]
-        self.view[...] = held
-        if held.shape != values.shape:
-            strides = [0 if n == 1 else step for n, step in zip(held.shape, self.view.strides)]
-            self.view = np.ndarray(values.shape, values.dtype, self.buffer, start, strides)
-        self.before = self.buffer.copy()
+        strides, size = _strides(values, memory), values.itemsize
+        span = size + sum((length - 1) * step for length, step in zip(values.shape, strides))
+        allocation = np.empty((span + 2 * _GUARD + 128) // size, values.dtype)
+        self.bytes = allocation.view(np.uint8)
+        self.bytes[:] = _PATTERN
+        start = _GUARD + -(allocation.ctypes.data + _GUARD) % 64
+        start += size if memory in ("offset", "sliced") else 0
+        self.inside = slice(start, start + span)
+        self.view = np.ndarray(values.shape, values.dtype, self.bytes, start, strides)
+        self.view[...] = values
+        self.before = self.bytes.copy()
 
     @property
     def overrun(self) -> bool:
-        ends = (self.buffer[: self.inside.start], self.buffer[self.inside.stop :])
+        ends = (self.bytes[: self.inside.start], self.bytes[self.inside.stop :])
         return any((end != _PATTERN).any() for end in ends)
 
     @property
     def changed(self) -> bool:
-        return not np.array_equal(self.buffer, self.before)
+        return not np.array_equal(self.bytes, self.before)
+
+
+def _strides(values: np.ndarray, memory: str) -> list[int]:
+    strides, step = [0] * values.ndim, values.itemsize
+    if memory == "sliced" and values.ndim == 1:
+        step *= 2
+    innermost_first = range(values.ndim) if memory == "transposed" else range(values.ndim)[::-1]
+    for axis in innermost_first:
+        if memory != "broadcast" or (values != values.take([0], axis)).any():
+            strides[axis] = step
+            step *= values.shape[axis] + (memory == "sliced")
+    return strides
 
 
 def probe_heap(array: np.ndarray) -> None:

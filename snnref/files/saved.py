@@ -12,7 +12,7 @@ from typing import Any, Mapping, NamedTuple
 
 import numpy as np
 
-from snnref.cases.case import Case, Setup, with_ties
+from snnref.cases.case import MEMORIES, Case, Setup, with_ties
 from snnref.files.npz import read_npz, write_npz
 from snnref.models import model_of
 from snnref.spec import Neuron, Numerics, UsageError
@@ -25,7 +25,6 @@ from snnref.tracing.values import Value, as_node
 
 #: Version 2 adds models, ties, the layout, and how the inputs lay in memory.
 VERSION = 2
-_MEMORIES = ("contiguous", "transposed", "offset", "broadcast")
 _DAMAGE = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
 
 
@@ -133,7 +132,7 @@ def read_case(path: Path) -> Saved:
     if not whole or (chunks and sum(chunks) != len(inputs["x"])):
         raise UsageError(f"{path} records chunks that do not add up to its steps: {chunks!r}")
     kernel = meta.get("kernel", {})
-    if memory not in _MEMORIES or not isinstance(kernel, dict):
+    if memory not in MEMORIES or not isinstance(kernel, dict):
         raise UsageError(f"{path} does not record how its kernel was called")
     flags = bool(meta.get("bias_test")), memory, bool(meta.get("again"))
     case = Case(str(meta.get("case", path.stem)), inputs, tuple(chunks), *flags)
