@@ -63,6 +63,9 @@ def planned(setup: Setup) -> dict[str, tuple[Shape, Row]]:
             sizes.fitted(setup, shape) != known for known, _ in (*rest.values(), *first.values())
         ):
             rest[name] = sizes.fitted(setup, shape), {START: "running"}
+    if "steps-and-neurons" in rest:  # a long run shows what is lost only if the neuron remembers
+        decays = [k for k, own in free.items() if "just under 1" in own and "huge" not in own]
+        rest["steps-and-neurons"][1].update(dict.fromkeys(decays, "just under 1"))
     rest.update(integer.aimed(setup) if setup.names.integer else _aimed(setup))
     return {**first, **dict(sorted(rest.items(), key=lambda item: _cost(item[1][0])))}
 
@@ -82,10 +85,6 @@ def _first(setup: Setup, free: Mapping[str, tuple[str, ...]]) -> dict[str, tuple
 
 def _aimed(setup: Setup) -> dict[str, tuple[Shape, Row]]:
     rest = {}
-    decays = [k for k, own in free.items() if "just under 1" in own and "huge" not in own]
-    for name, kind in (("steps-and-neurons", "just under 1"), ("steps-of-a-middling-layer", "1")):
-        if name in rest:  # a long run shows what is forgotten only if the neuron remembers
-            rest[name][1].update(dict.fromkeys(decays, kind))
     for name, shape in (("steps", (520, 1, 3)), ("batch", (2, 1031, 3)), ("neurons", (2, 1, 4133))):
         rest[f"sum-over-{name}"] = sizes.fitted(setup, shape), {AIM: "long-sums"}
     rest["exact-many-tiles"] = sizes.fitted(setup, (3, 1, 1031)), {AIM: "exact"}
