@@ -1,24 +1,21 @@
-"""Putting a failure, a backend or a trace to the diagnosis."""
+"""Probing a backend, and putting it or a trace to the diagnosis with nothing expected."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import functools
-from typing import Any, Iterator, Mapping, Sequence
+from typing import Any, Iterable, Iterator, Mapping, Sequence
 
 from tqdm import tqdm
 
 from snnref.cases import sizes, space
-from snnref.cases.case import Setup, with_ties
+from snnref.cases.case import Case, Setup, with_ties
 from snnref.cases.hard import build
 from snnref.conformance.subject import Breach, Subject, configured, split_settings
-from snnref.conformance.trial import Trial
-from snnref.diagnosis import report
 from snnref.diagnosis.candidate import Trace
 from snnref.diagnosis.identity import Identity, identify
 from snnref.diagnosis.inquiry import Effort, Inquiry
-from snnref.diagnosis.search import diagnose
 from snnref.judge.trace import misshapen, split_trace
 from snnref.models import model_of
 from snnref.spec import Neuron, Numerics, Unsupported, UsageError, preset
@@ -45,15 +42,23 @@ def effort(limit: float = LIMIT) -> Iterator[Effort]:
 
 
 def probe(subject: Subject, setup: Setup) -> list[Trace]:
-    """Traces that tell conventions apart. A probe that the backend cannot run is left out."""
-    traces = []
-    for shape, row in _PROBES:
-        case = build(setup, "probe", sizes.fitted(setup, shape), row, 0)
+    """Traces that tell conventions apart."""
+    cases = (build(setup, "probe", sizes.fitted(setup, shape), row, 0) for shape, row in _PROBES)
+    return list(traces_of(subject, setup, cases))
+
+
+def traces_of(subject: Subject, setup: Setup, cases: Iterable[Case]) -> Iterator[Trace]:
+    """A case that the backend cannot run is left out."""
+    for case in cases:
         with contextlib.suppress(Breach, Unsupported):
-            trace = {**case.inputs, **subject.call(setup, case)}
+            trace = _judged(setup, {**case.inputs, **subject.call(setup, case)})
             if not misshapen(setup.model, *split_trace(setup.model, trace)):
-                traces.append(trace)
-    return traces
+                yield trace
+
+
+def _judged(setup: Setup, trace: Trace) -> Trace:
+    unjudged = {f"grad_{name}" for name in setup.untraced}
+    return {name: array for name, array in trace.items() if name not in unjudged}
 
 
 def _model_of(setup: Setup, neuron: Any) -> Model:
@@ -62,39 +67,16 @@ def _model_of(setup: Setup, neuron: Any) -> Model:
     return with_ties(model_of(neuron), setup.pins_as_given, set(setup.named))[0]
 
 
-def inquiry_of(setup: Setup, traces: Sequence[Trace], work: Effort, live: bool) -> Inquiry:
-    unjudged = {f"grad_{name}" for name in setup.untraced}
+def inquiry_of(setup: Setup, traces: Sequence[Trace], work: Effort, **more: Any) -> Inquiry:
     return Inquiry(
         setup.neuron,
         setup.numerics,
-        [{k: v for k, v in trace.items() if k not in unjudged} for trace in traces],
+        [_judged(setup, trace) for trace in traces],
         functools.partial(_model_of, setup),
         passed=setup.named.difference(setup.pins),
-        live=live,
         effort=work,
+        **more,
     )
-
-
-def explain_failure(
-    subject: Subject | None, setup: Setup, failed: Trial, shrunk: Trial
-) -> tuple[str, ...]:
-    """What would explain a failed trial, together with the backend's answers to the probes."""
-    if failed.violation is None or failed.violation.rule in ("contract", "bias"):
-        return ()
-    if shrunk.case.memory != "contiguous":
-        return ("it needs inputs that are not contiguous, so the kernel mishandles strides",)
-    if shrunk.case.again:
-        return ("it needs an earlier call, so the kernel keeps state between calls",)
-    traces = [*(probe(subject, setup) if subject else []), failed.trace]
-    with effort(LIMIT + 20 * failed.trace["x"].size) as work:
-        inquiry = inquiry_of(setup, traces, work, subject is not None)
-        finding = diagnose(inquiry)
-    lines = [f"no known cause explains {inquiry.focus}; {report.AS_A_MODEL}"]
-    if finding.cause is not None:
-        lines = [report.headline(inquiry, finding, setup.base)]
-    if inquiry.failing[0]:
-        lines.append(f"on small, ordinary inputs it fits {setup.neuron_name}")
-    return tuple(lines)
 
 
 def identify_backend(
@@ -127,8 +109,7 @@ def identify_backend(
             refusal, traces = error, []
         if traces:
             with effort() as work:
-                inquiry = inquiry_of(setup, traces, work, live=True)
-                inquiry.unknown = unknown
+                inquiry = inquiry_of(setup, traces, work, live=True, unknown=unknown)
                 found.append(identify(inquiry, known if isinstance(known, str) else None))
     if not found:
         raise refusal

@@ -5,9 +5,11 @@ from __future__ import annotations
 import dataclasses
 import shlex
 from pathlib import Path
+from typing import Any, Mapping
 
 import numpy as np
 
+from snnref.cases.case import Case
 from snnref.conformance.trial import Trial
 from snnref.judge import Violation
 from snnref.judge.verdict import FAIL, INCONCLUSIVE, PASS, Coverage
@@ -23,13 +25,19 @@ class Failure:
     Attributes:
         found: the case as it was first run. ``shrunk`` is the smallest that fails in the same way.
         saved: the file that holds the shrunk case and what the backend returned for it.
-        diagnosis: which other conventions or constants would explain the outputs.
+        diagnosis: the cause, or what is known of it. The first line is the one to act on.
+        advice: the keywords of ``check`` that declare what the backend does, if some do.
+        repeats: whether a second run of the case fails as the first did.
+        before: the case that ran before it, if the failure depends on earlier calls.
     """
 
     found: Trial
     shrunk: Trial
     saved: Path | None = None
     diagnosis: tuple[str, ...] = ()
+    advice: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    repeats: bool = True
+    before: Case | None = None
 
     @property
     def violation(self) -> Violation:
@@ -115,7 +123,7 @@ class Result:
 
     @property
     def title(self) -> str:
-        return f"{self.backend} as {self.neuron_name} in {self.numerics.name}"
+        return f"{self.backend} as {self.neuron_name} in {self.numerics.called}"
 
     def details(self) -> list[str]:
         """Lines that explain the verdict."""
@@ -145,6 +153,9 @@ class Result:
         if failure.saved:
             path = shlex.quote(str(failure.saved))
             lines.append(f"saved as {path}; run it again with --replay, or check(..., replay=...)")
+            lines += ["the case before it is saved beside it, and is run first"] * bool(
+                failure.before
+            )
         return lines + self.notes
 
     def __str__(self) -> str:

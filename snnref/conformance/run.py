@@ -15,7 +15,8 @@ from snnref.cases.hard import hard_case, planned
 from snnref.cases.real import load_stimuli, real_case
 from snnref.cases.shrink import ATTEMPTS, shrink
 from snnref.conformance.evidence import Evidence
-from snnref.conformance.identify import explain_failure
+from snnref.conformance.experiments import Experiments
+from snnref.conformance.explaining import explain_failure
 from snnref.conformance.result import CheckFailed, Failure, Result
 from snnref.conformance.subject import Subject
 from snnref.conformance.trial import Trial, run_case
@@ -124,10 +125,13 @@ def all_cases(
 def run_cases(subject: Subject, setup: Setup, cases: Iterable[Case]) -> Result:
     """Judge cases until one fails."""
     evidence = no_evidence(subject, setup)
+    before = None
     for case in cases:
         gather(evidence, subject, case)
         if evidence.result.failure:
+            evidence.result.failure.before = before
             break
+        before = case
     return evidence.conclude()
 
 
@@ -166,9 +170,12 @@ def replay_case(
     settings, accepts = {**pins, **settings}, {**saved.accepts, **given, "require": ()}
     setup = subject.setup(neuron or saved.neuron, numerics or saved.numerics, settings, **accepts)
     evidence = no_evidence(subject, setup)
+    earlier = _before(path).exists()
+    if earlier:
+        gather(no_evidence(subject, setup), subject, read_case(_before(path)).case)
     gather(evidence, subject, case)
     result = evidence.result
-    result.notes = [f"only the case in {path} was run"]
+    result.notes = [f"only the case in {path} was run{', after the one before it' * earlier}"]
     return result
 
 
@@ -180,10 +187,12 @@ def explain(subject: Subject, setup: Setup, result: Result, folder: Path) -> Non
     failed: dict[int, Trial] = {id(failure.found.case): failure.found}
     attempt = functools.partial(_attempt, subject, setup, failed)
     attempts = ATTEMPTS if failure.found.retries is None else failure.found.retries
+    failure.repeats = not Experiments(subject, setup, failure.found).is_unrepeatable()
+    attempts *= failure.repeats
     smallest = shrink(setup, failure.found.case, failure.violation, attempt, attempts)
     failure.shrunk = failed[id(smallest)]
     with contextlib.suppress(Unavailable):  # the fail stands, even if its cause cannot be sought
-        failure.diagnosis = explain_failure(subject, setup, failure.found, failure.shrunk)
+        explain_failure(subject, setup, failure)
     for place in (folder, Path(tempfile.gettempdir()) / f"{FAILURES}-{os.getpid()}"):
         try:
             failure.saved = _save(setup, failure, place)
@@ -209,4 +218,11 @@ def _save(setup: Setup, failure: Failure, folder: Path) -> Path:
     trial = failure.shrunk
     name = f"{trial.case.name}-{fingerprint(setup.neuron, setup.numerics, trial.case)}.npz"
     save_case(folder / name, setup, trial.case, trial.outputs)
+    if failure.before:
+        save_case(_before(folder / name), setup, failure.before, {})
     return folder / name
+
+
+def _before(path: Path) -> Path:
+    """Where the case that ran before a saved one is kept. A replay runs it first."""
+    return path.with_name(f"{path.stem}-before.npz")

@@ -116,8 +116,14 @@ def fitted(
     if inquiry.numerics.integer:
         return
     estimate = Estimate.of(inquiry)
-    for value in fitting.one_number(estimate, lambda k: estimate.of_candidate(idea(k)), start):
-        yield dataclasses.replace(idea(value), unknowns=1)
+
+    def residuals(k: float) -> Array:
+        return estimate.of_candidate(idea(k))
+
+    for value in fitting.one_number(estimate, residuals, start):
+        found, text = idea(value), number(value)
+        words = found.words.replace(text, text + fitting.leeway(estimate, residuals, value), 1)
+        yield dataclasses.replace(found, words=words, unknowns=1)
 
 
 def one_constant(inquiry: Inquiry) -> Iterator[Candidate]:

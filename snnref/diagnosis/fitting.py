@@ -70,3 +70,33 @@ def one_number(
         return []
     short = (k for k in (0.0, *roundings(value)) if is_as_good(np.mean(errors([k]) ** 2), best))
     return list(dict.fromkeys(k for k, _ in zip(short, range(4))))[:3] or [value]
+
+
+def clamp_starts(values: Array) -> tuple[float, float, float]:
+    """For a floor, a ceiling and a limit on the size: one that most values run into."""
+    finite = np.append(values[np.isfinite(values)], 0 if not np.isfinite(values).any() else [])
+    low, high = np.quantile(finite, [0.3, 0.7])
+    nudge = 1e-3 * (abs(low) + abs(high))
+    return float(high + nudge), float(low - nudge), float(0.999 * np.quantile(abs(finite), 0.3))
+
+
+def leeway(estimate: Estimate, residuals: Callable[[float], Array], k: float) -> str:
+    """Spikes only bracket a number: this says between what, to follow a clause that names it."""
+    if estimate.inquiry.focus != "spikes" or not k:
+        return ""
+    most, ends = np.count_nonzero(abs(residuals(k)) > 1), []
+    for sign in (-1, 1):
+        gaps = abs(k) * 2.0 ** np.arange(-14, 1)
+        ends.append(
+            next(
+                (
+                    k + sign * g
+                    for g in gaps
+                    if np.count_nonzero(abs(residuals(k + sign * g)) > 1) > most
+                ),
+                None,
+            )
+        )
+    if None in ends:
+        return " or so (the spikes bound it on one side only)"
+    return " or so (the spikes put it between {:.5g} and {:.5g})".format(*ends)

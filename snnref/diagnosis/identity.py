@@ -48,7 +48,7 @@ def identify(inquiry: Inquiry, base: str | None) -> Identity:
         if not inquiry.backward:
             stopped = " within the limit of work" if finding.stopped else ""
             nothing = f"no known convention or constant explains the forward pass{stopped}"
-            partly = [report.headline(inquiry, finding, base)] if cause else []
+            partly = [report.partial_cause(inquiry, finding, "", "")] if cause else []
             return Identity((nothing, *partly, report.AS_A_MODEL), tuple(details))
         cause, gradients = NOTHING, "unexplained"
 

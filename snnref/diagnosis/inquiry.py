@@ -51,6 +51,7 @@ class Inquiry:
         unsaid: those for which nobody expects any value, not even their default.
         further: more traces, which cost runs. A candidate that is loose must fit them too.
         live: whether the traces are of a function that was called, and not from a file.
+        layout: the order of axes from which the traces were put into ours.
     """
 
     neuron: Any
@@ -62,6 +63,7 @@ class Inquiry:
     unsaid: Collection[str] = ()
     further: Callable[[], Iterable[Trace]] = tuple
     live: bool = False
+    layout: str = "TBN"
     effort: Effort = dataclasses.field(default_factory=Effort)
 
     def __post_init__(self) -> None:
@@ -156,7 +158,7 @@ class Inquiry:
             tally.add(self.traces[k], before, after, self.focus)
             if k == self.failing[0]:  # the others may be at ties or edges, where any bound is wide
                 sharp = candidate.loose or tally.explained >= 0.9 * tally.wrong
-                if not sharp or _is_blinder(before, after):
+                if not sharp or _is_blinder(before, after, candidate.loose):
                     return NO
             if tally.allowed < 0.9 * tally.wrong:
                 return NO
@@ -172,9 +174,11 @@ class Inquiry:
         return LOCALLY if locally and enough else NO
 
 
-def _is_blinder(before: Reading, after: Reading) -> bool:
+def _is_blinder(before: Reading, after: Reading, loose: bool) -> bool:
     """Whether the bounds now leave open much that they decided."""
     was, now = before.judgement.outputs, after.judgement.outputs
+    if loose:  # it is meant to, but it may not be the only thing that hidden states are held to
+        return len(now) == 1 and not now["spikes"].mostly_seen and was["spikes"].mostly_seen
     return any(now[name].unchecked > was[name].unchecked + 0.25 for name in now if name in was)
 
 
@@ -210,8 +214,9 @@ class _Tally:
         value = np.atleast_1d(trace[name])[wrong].astype(np.float64)
         error = np.nan_to_num(abs(value - before.centre[name][wrong]), nan=0, posinf=0)
         was, radius = before.radius[name][wrong], after.radius[name][wrong]
-        allowed = ~after.wrong[name][wrong] & np.isfinite(value)
+        allowed = ~after.wrong[name][wrong]
         self.allowed += int(allowed.sum())
+        allowed &= np.isfinite(value)
         self.explained += int((allowed & ((radius <= 1.5 * was) | (2 * radius < error))).sum())
         striking = allowed & (8 * radius < error) & (value != 0)
         self.striking.update(value[striking][:100].tolist())

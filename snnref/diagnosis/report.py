@@ -36,15 +36,28 @@ def keywords(advice: Mapping[str, Any]) -> str:
     return listed(f"{k}={number(v) if isinstance(v, float) else v}" for k, v in advice.items())
 
 
-def headline(inquiry: Inquiry, finding: Finding, base: str | None, where: str = "") -> str:
-    """``where`` says when the fault shows, as in "only from neuron 256 on"."""
+def partial_cause(inquiry: Inquiry, finding: Finding, symptom: str, where: str) -> str:
+    """What can be said when nothing fits everywhere. ``where`` is as "from neuron 256 on"."""
+    focus, cause = inquiry.focus, finding.cause
+    if cause is not None:
+        fields = fields_of(inquiry, cause)
+        acts = [f"it acts as with {keywords(fields)}"] if fields else []
+        words = listed(filter(None, [*acts, cause.words]))
+        return f"{words}, but only {where or f'for some values of {focus}'}"
+    if symptom and not where:
+        return f"where {focus} is wrong, it {symptom}"
+    if where:
+        return f"{focus} is wrong only {where}" + (f"; there it {symptom}" if symptom else "")
+    right = "the forward pass is right, but " if inquiry.backward else ""
+    limit = " within the limit of work" if finding.stopped else ""
+    return f"{right}no known convention, constant or single change explains {focus}{limit}"
+
+
+def headline(inquiry: Inquiry, finding: Finding, base: str | None) -> str:
+    """A cause that fits everywhere, and what to do about it."""
     cause = finding.cause
     assert cause is not None
     fields = fields_of(inquiry, cause)
-    if finding.local:
-        acts = [f"it acts as with {keywords(fields)}"] if fields else []
-        words = listed(filter(None, [*acts, cause.words]))
-        return f"{words}, but {where or f'only for some values of {inquiry.focus}'}"
     fits = "the forward pass fits" if finding.gradients == "unexplained" else "fits"
     named = f"{fits} {neuron_name(inquiry, cause, base)}" if fields else ""
     declared = choices_of(inquiry.neuron)

@@ -7,7 +7,7 @@ from typing import Callable, Iterable, Mapping
 
 import numpy as np
 
-from snnref.diagnosis import constants, conventions, signals
+from snnref.diagnosis import constants, conventions, gradients, limits, numerics, signals, terms
 from snnref.diagnosis.candidate import NOTHING, Candidate
 from snnref.diagnosis.inquiry import LOCALLY, WHOLLY, Exhausted, Inquiry
 
@@ -18,11 +18,25 @@ Source = Callable[[Inquiry], Iterable[Candidate]]
 SOURCES: dict[str, Source] = {
     "layouts": signals.layouts,
     "shifts": signals.shifts,
+    "multiples": gradients.multiples,
     "conventions": conventions.conventions,
+    "subnormals and overflow": numerics.ends_of_the_format,
+    "rounded inputs": numerics.rounded_inputs,
     "inputs": constants.misread_inputs,
     "constants": constants.one_constant,
     "several constants": constants.several_constants,
+    "clamped inputs": limits.clamped_inputs,
+    "clamps": terms.clamps,
+    "lost inputs": limits.lost_inputs,
+    "terms": terms.plain_terms,
+    "scaled terms": terms.scaled_terms,
+    "extra terms": terms.extra_terms,
+    "paths of gradients": gradients.paths,
 }
+#: What only a special case shows, and is common enough to try before any experiment.
+FIRST_RESORTS = {name: SOURCES[name] for name in ("conventions", "subnormals and overflow")}
+#: What is said only if nothing sharper can be.
+LAST_RESORTS: dict[str, Source] = {"rounding": numerics.coarser_rounding}
 
 
 @dataclasses.dataclass(frozen=True)

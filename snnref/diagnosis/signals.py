@@ -11,8 +11,7 @@ import numpy as np
 from snnref.diagnosis.candidate import Candidate, Trace, setting
 from snnref.diagnosis.estimate import screened
 from snnref.diagnosis.inquiry import Inquiry
-
-_AXES = {"T": "steps", "B": "batch", "N": "neurons"}
+from snnref.diagnosis.words import axes_of
 
 
 def layouts(inquiry: Inquiry) -> Iterator[Candidate]:
@@ -26,13 +25,10 @@ def layouts(inquiry: Inquiry) -> Iterator[Candidate]:
         if shape[order[0]] == 1 or (moved in known and shape[0] > 1):
             continue
         known.add(moved)
-        axes = ", ".join(_AXES[axis] for axis in layout)
-        if shape[1] == 1 and layout == "NBT":
-            axes = "neurons, steps"
+        stored = "".join(layout["TBN".index(axis)] for axis in inquiry.layout)
+        words = axes_of(stored.replace("B", "") if shape[order[1]] == 1 == shape[1] else stored)
         change = functools.partial(_transposed, inquiry, order)
-        yield Candidate(
-            f"its axes are [{axes}]", None, None, change, {"layout": layout}, local=False
-        )
+        yield Candidate(words, change=change, advice={"layout": stored}, local=False)
 
 
 def _transposed(inquiry: Inquiry, order: tuple[int, ...], trace: Trace) -> Trace:

@@ -42,7 +42,7 @@ def _result(result: Result) -> dict[str, Any]:
         "backend": result.backend,
         "where": result.where,
         "neuron": {"name": result.neuron_name, **neuron_to_json(result.neuron)},
-        "numerics": {"name": result.numerics.name, **dataclasses.asdict(result.numerics)},
+        "numerics": {"name": result.numerics.called, **dataclasses.asdict(result.numerics)},
         "verdict": result.verdict,
         "grade": result.grade,
         "cases": result.cases,

@@ -23,7 +23,7 @@ def row(result: Result) -> tuple[str, ...]:
     return (
         result.backend,
         result.neuron_name,
-        result.numerics.name,
+        result.numerics.called,
         result.verdict + weaker,
         str(result.cases),
         (f"{result.worst:.2f}" if result.worst < 1e3 else f"{result.worst:.1e}")

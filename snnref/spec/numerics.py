@@ -141,7 +141,14 @@ class Numerics:
             number = field == "function_ulps" and value.replace(".", "", 1).isdecimal()
             truth = {"true": True, "false": False} if field == "recompute" else {}
             fields[field] = float(value) if number else truth.get(value.lower(), value)
-        return cls(**fields)
+        found = cls(**fields)
+        vars(found)["_called"] = ",".join([base, *changes])
+        return found
+
+    @property
+    def called(self) -> str:
+        """What reports call it: as it was declared, and by a device's name only if that was."""
+        return vars(self).get("_called") or (self.name if self.integer else self._spelt_out)
 
     @property
     def name(self) -> str:
@@ -149,6 +156,10 @@ class Numerics:
         for name, profile in PROFILES.items():
             if profile == self:
                 return name
+        return self._spelt_out
+
+    @property
+    def _spelt_out(self) -> str:
         plain = dataclasses.asdict(PROFILES[self.storage])
         changes = [f"{k}={v}" for k, v in dataclasses.asdict(self).items() if v != plain[k]]
         return ",".join([self.storage, *changes]).lower()

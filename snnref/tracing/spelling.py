@@ -1,4 +1,4 @@
-"""A node of an integer model, written much as its author wrote it, for messages."""
+"""A node, written much as its author wrote it, for messages."""
 
 from __future__ import annotations
 
@@ -21,7 +21,11 @@ def spelt(node: Node) -> str:
 def _text(node: Node, depth: int) -> str:
     op, args = node.op, node.args
     if not args:
-        return node.detail if op == "leaf" else str(int(node.detail))
+        return (
+            node.detail
+            if op == "leaf"
+            else str(int(node.detail) if node.detail % 1 == 0 else node.detail)
+        )
     if not depth:
         return "..."
 
@@ -33,6 +37,10 @@ def _text(node: Node, depth: int) -> str:
         return f"minimum({', '.join(_text(-arg, depth - 1) for arg in args[0].args)})"
     if op in ("neg", "invert", "not"):
         return ("-" if op == "neg" else "~") + operand(args[0])
+    if op == "reciprocal":
+        return f"1 / {operand(args[0])}"
+    if op == "mul" and args[1].op == "reciprocal":
+        return f"{operand(args[0])} / {operand(args[1].args[0])}"
     if op == "add":
         left = _text(args[0], depth) if args[0].op == "add" else operand(args[0])
         right = _text(args[1], depth) if args[1].op == "neg" else operand(args[1])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from snnref.cases.case import Setup
-from snnref.conformance.identify import explain_failure
+from snnref.conformance.explaining import explain_failure
 from snnref.conformance.offline.digits import too_coarse
 from snnref.conformance.result import Result
 from snnref.conformance.trial import Trial
@@ -19,9 +19,7 @@ def explained(setup: Setup, result: Result, file: TraceFile | None) -> Result:
     if file and coarse:
         doubt = file.too_few_digits(coarse, setup.numerics)
         return dataclasses.replace(result, failure=None, doubts=[doubt])
-    result.failure.diagnosis = explain_failure(
-        None, setup, result.failure.found, result.failure.found
-    )
+    explain_failure(None, setup, result.failure, file.layout if file else None)
     result.notes += _layout_hints(setup, result.failure.found)
     return result
 

@@ -1,0 +1,179 @@
+"""Explaining a failed case: the search for a cause, and the experiments that say when it shows."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from typing import Any, Iterator, Mapping
+
+from snnref.cases.case import Setup
+from snnref.cases.hard import hard_case, planned
+from snnref.cases.shrink import cut
+from snnref.conformance.experiments import Experiments
+from snnref.conformance.identify import LIMIT, effort, inquiry_of, probe, traces_of
+from snnref.conformance.result import Failure
+from snnref.conformance.subject import Subject
+from snnref.diagnosis import place, report
+from snnref.diagnosis.candidate import Trace
+from snnref.diagnosis.inquiry import Effort, Inquiry
+from snnref.diagnosis.search import FIRST_RESORTS, LAST_RESORTS, Finding, diagnose, search
+from snnref.diagnosis.words import axes_of
+from snnref.judge import Violation
+
+#: Of a larger trace, the samples and neurons around the first violation are looked at.
+LARGEST = 1 << 20
+#: The hard cases up to this many values of x must confirm a cause that widens a bound.
+_CONFIRMING = 3000
+UNREPEATABLE = (
+    "two runs of this case differ: it keeps state between calls, reads memory that it never "
+    "wrote, has a race, or rounds at random"
+)
+_STRIDES = {
+    "transposed": "it ignores strides: it fails only when an input is not in C order",
+    "offset": "it ignores an input's offset or alignment: it fails only on a view into an array",
+    "broadcast": "it ignores strides: it fails only when an input is broadcast, with a stride of 0",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Explanation:
+    """``advice`` holds the keywords of ``check`` that the first line says to declare."""
+
+    lines: tuple[str, ...] = ()
+    advice: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    historic: bool = False
+
+
+def explain_failure(
+    subject: Subject | None, setup: Setup, failure: Failure, layout: str | None = None
+) -> None:
+    """Give the failure its diagnosis. Without a subject there is only the one trace."""
+    size = math.prod(failure.found.case.shape)
+    with effort(LIMIT + 4 * min(size, LARGEST)) as work:
+        found = _explanation(subject, setup, failure, work, layout or setup.accepts.layout)
+    failure.diagnosis, failure.advice = found.lines, found.advice
+    failure.before = failure.before if found.historic else None
+
+
+def _explanation(
+    subject: Subject | None, setup: Setup, failure: Failure, work: Effort, layout: str
+) -> Explanation:
+    violation, case = failure.violation, failure.shrunk.case
+    if not failure.repeats:
+        return Explanation((UNREPEATABLE,), historic=True)
+    if case.memory != "contiguous" and violation.rule != "contract":
+        return Explanation((_STRIDES[case.memory],) if violation.rule != "bias" else ())
+    if case.again and violation.rule not in ("contract", "bias"):
+        return Explanation(("it keeps state between calls: it fails only after another call",))
+    if violation.rule == "bias":
+        way = violation.detail.partition("biased ")[2].partition(":")[0]
+        return Explanation((f"it rounds {way}, as truncation does: round without a bias",))
+    runs = Experiments(subject, setup, failure.found, work.tick) if subject else None
+    if violation.rule == "contract":
+        return _of_a_breach(runs) if runs and not case.again else Explanation()
+
+    probes = probe(subject, setup) if subject else []
+    trace, partial = _near(failure.found.trace, violation, setup)
+    ask = functools.partial(_inquiry, subject, setup, work, layout)
+    inquiry = ask([*probes, trace])
+    ordinary = bool(probes) and inquiry.failing[:1] == [len(probes)]
+    if runs and ordinary:
+        # The plainest causes need no experiment.
+        finding = diagnose(inquiry, FIRST_RESORTS)
+        if finding.cause and not finding.local:
+            return _stated(inquiry, finding, setup)
+        if runs.is_stale():
+            words = "it keeps state between calls: at a new size, only its first call is right"
+            return Explanation((words,), historic=True)
+        runs.simplify()
+        if runs.witness is not failure.found:
+            inquiry = ask([*probes, runs.witness.trace, trace])
+    if not inquiry.failing:
+        return Explanation()
+    finding = diagnose(inquiry)
+    if finding.cause and not finding.local:
+        return _stated(inquiry, finding, setup)
+
+    work.limit = math.inf
+    if runs and not ordinary:
+        other = runs.layout() if not inquiry.backward else ""
+        if other:
+            return _in_layout(other)
+        runs.simplify()
+    region = "" if partial else place.region(inquiry)
+    settled = region.startswith("from") or "step" in region
+    sizes, sharp = runs.sizes_needed() if runs and not settled else ("", False)
+    if not (finding.cause or sharp or region):
+        coarse = search(dataclasses.replace(inquiry, further=tuple), LAST_RESORTS)
+        if coarse.cause:
+            return _stated(inquiry, coarse, setup)
+    values = place.circumstance(inquiry) or (runs.values_needed() if runs else "")
+    where = ", ".join(filter(None, (region, sizes if sharp or not region else "", values)))
+    lines = [report.partial_cause(inquiry, finding, place.symptom(inquiry), where)]
+    if ordinary:
+        lines.append(f"on small, ordinary inputs it fits {setup.neuron_name}")
+    elif not where:
+        lines.append(report.AS_A_MODEL)
+    lines += ["only a part of this large trace was tried"] if partial else []
+    return Explanation(tuple(lines))
+
+
+def _inquiry(
+    subject: Subject | None, setup: Setup, work: Effort, layout: str, traces: list[Trace]
+) -> Inquiry:
+    def further() -> Iterator[Trace]:
+        plan = planned(setup) if subject else {}
+        small = (name for name, (shape, _) in plan.items() if math.prod(shape) <= _CONFIRMING)
+        for name in small:
+            assert subject
+            case = dataclasses.replace(hard_case(setup, name, plan), chunks=())
+            yield from traces_of(subject, setup, [case])
+
+    return inquiry_of(setup, traces, work, live=bool(subject), further=further, layout=layout)
+
+
+def _stated(inquiry: Inquiry, finding: Finding, setup: Setup) -> Explanation:
+    assert finding.cause is not None
+    lines = [report.headline(inquiry, finding, setup.base)]
+    if finding.gradients == "unexplained":
+        lines.append("no known convention explains the gradients")
+    if finding.cause.neuron and not finding.cause.advice:
+        lines.append(report.AS_A_MODEL)
+    return Explanation(tuple(lines), finding.cause.advice)
+
+
+def _in_layout(layout: str) -> Explanation:
+    words = f"{axes_of(layout)}: fix that, or if it is meant, declare layout={layout}"
+    return Explanation((words,), {"layout": layout})
+
+
+def _of_a_breach(runs: Experiments) -> Explanation:
+    """An exception or a wrong shape says what it is. What is left to say is when it happens."""
+    layout = runs.layout()
+    if layout:
+        return _in_layout(layout)
+    runs.simplify()
+    sizes, sharp = runs.sizes_needed()
+    return Explanation((f"this happens only {sizes}",) if sharp else ())
+
+
+def _near(trace: Trace, violation: Violation, setup: Setup) -> tuple[Trace, bool]:
+    """The trace, or a part of it from the failing sample and neuron on, and whether it is that."""
+    steps, _, size = trace["x"].shape
+    names, at = setup.names, violation.place
+    if trace["x"].size <= LARGEST or names.axes(violation.output) in ("N", "NN"):
+        return trace, False
+    trace = {
+        k: v
+        for k, v in trace.items()
+        if k not in names.gradients or v.ndim == 3 or k == violation.output
+    }
+    neurons = size if names.matrices else min(max(LARGEST // steps, 1), size)
+    for axis, name, count in (
+        (1, "sample", max(LARGEST // (steps * neurons), 1)),
+        (2, "neuron", neurons),
+    ):
+        first = max(min(at.get(name, 0), trace["x"].shape[axis] - count), 0)
+        trace = cut(trace, axis, slice(first, first + count), names.matrices)
+    return trace, True

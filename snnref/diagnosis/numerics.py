@@ -1,0 +1,106 @@
+"""Other arithmetic. Most of these widen a bound, so each needs a mark of its own in the trace."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import Any, Iterator
+
+import numpy as np
+
+from snnref.diagnosis.candidate import Candidate
+from snnref.diagnosis.constants import suspects, using
+from snnref.diagnosis.estimate import screened
+from snnref.diagnosis.inquiry import Inquiry
+from snnref.spec import Numerics
+from snnref.spec.numerics import FORMATS, Format
+
+
+def _declaring(inquiry: Inquiry, words: str, **fields: Any) -> Candidate:
+    numerics = dataclasses.replace(inquiry.numerics, **fields)
+    changes = (f"{field}={value}" for field, value in fields.items())
+    advice = {"numerics": ",".join([inquiry.numerics.called, *changes])}
+    return Candidate(words, numerics=numerics, advice=advice, loose=True)
+
+
+def _wrong_values(inquiry: Inquiry) -> tuple[np.ndarray, np.ndarray]:
+    """What the backend gave, and what was due."""
+    wrong = inquiry.seen.wrong[inquiry.focus]
+    given = np.atleast_1d(inquiry.witness[inquiry.focus])[wrong]
+    return given.astype(np.float64), inquiry.seen.centre[inquiry.focus][wrong]
+
+
+def _narrower(inquiry: Inquiry) -> list[Format]:
+    own = inquiry.numerics
+    found = [f for f in FORMATS.values() if f.precision < own.state_format.precision]
+    return sorted(found, key=lambda form: (form is not own.format, -form.precision))
+
+
+def ends_of_the_format(inquiry: Inquiry) -> Iterator[Candidate]:
+    own = inquiry.numerics
+    if own.integer:
+        return
+    given, _ = _wrong_values(inquiry)
+    if own.subnormals == "keep":
+        yield _declaring(inquiry, "it flushes subnormal numbers to zero", subnormals="flush")
+    marks = {
+        "saturate": ((abs(given) == own.state_format.largest).any(), "saturates"),
+        "inf": (np.isinf(given).any(), "becomes infinite"),
+        "nan": (np.isnan(given).all(), "becomes NaN"),
+    }
+    for policy, (seen, words) in marks.items():
+        if seen and policy != own.overflow:
+            yield _declaring(inquiry, f"a value that overflows {words}", overflow=policy)
+
+
+def rounded_inputs(inquiry: Inquiry) -> Iterator[Candidate]:
+    if inquiry.numerics.integer:
+        return
+    held = [k for k in suspects(inquiry) if k in inquiry.witness and not inquiry.names.is_whole(k)]
+    ideas = (
+        using(inquiry, name, f"{name} is rounded to {form.name}", functools.partial(_via, form))
+        for form in _narrower(inquiry)
+        for name in held
+    )
+    yield from screened(inquiry, ideas)
+
+
+def _via(form: Format, values: np.ndarray) -> np.ndarray:
+    return values.astype(form.dtype).astype(np.float64)
+
+
+def coarser_rounding(inquiry: Inquiry) -> Iterator[Candidate]:
+    """These can be told from a slip only by their size, so they come after every sharp idea.
+
+    None is advised as a declaration: that would let any small fault pass.
+    """
+    own, focus = inquiry.numerics, inquiry.focus
+    if own.integer or inquiry.names.is_whole(focus):
+        return
+    given, due = _wrong_values(inquiry)
+    if own.rounding == "nearest":
+        either_way = dataclasses.replace(own, rounding="stochastic")
+        leanings = {"towards zero": abs(given) < abs(due), "downwards": given < due}
+        leanings.update({"upwards": given > due})
+        for direction, lean in leanings.items():
+            if lean.mean() >= 0.5 + 1.5 / np.sqrt(len(lean)) and lean.mean() >= 0.75:
+                words = f"it truncates {direction} on the way to {focus}"
+                yield _sized(words, either_way, "round to nearest")
+    seen = inquiry.seen.judgement.outputs[focus]
+    for form in _narrower(inquiry) if seen.violations >= max(seen.informative / 8, 4) else ():
+        name = "fp16 or TF32" if form.name == "fp16" and own.storage != "fp16" else form.name
+        words = f"{focus} fits {name} arithmetic, and not the {own.state_format.name} declared"
+        remedy = "look for a value that is kept in the narrower format"
+        numerics = Numerics(form.name, rounding="stochastic", subnormals=own.subnormals)
+        candidate = _sized(words, numerics, remedy)
+        if inquiry.look(candidate, inquiry.witness).judgement.outputs[focus].worst > 0.02:
+            yield candidate
+    sums = inquiry.names.axes(focus) in ("N", "NN") or inquiry.names.matrices
+    if sums and own.format.precision < FORMATS[own.accumulator].precision:
+        words = f"{focus} fits sums that are kept in {own.storage}, and not in {own.accumulator}"
+        numerics = dataclasses.replace(own, accumulator=own.storage)
+        yield _sized(words, numerics, "use a wider accumulator")
+
+
+def _sized(words: str, numerics: Numerics, remedy: str) -> Candidate:
+    return Candidate(words, numerics=numerics, remedy=remedy, loose=True)
