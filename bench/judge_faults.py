@@ -11,6 +11,8 @@ from __future__ import annotations
 import argparse
 import collections
 import functools
+import itertools
+import sys
 import tempfile
 from pathlib import Path
 from typing import Sequence
@@ -98,26 +100,24 @@ def fault_table() -> bool:
 
 
 def legal_table(total: int, seed: int, peers: bool, largest: Sequence[int]) -> bool:
-    examples = min(385, -(-total // 100))
+    examples = min(154, -(-total // 100))
     rounds = -(-total // (examples * len(kernel.LEGAL) * len(FORMATS)))
     raised: collections.Counter[tuple[str, str, str]] = collections.Counter()
     ran: collections.Counter[str] = collections.Counter()
-    for style in kernel.LEGAL:
-        for storage in FORMATS:
-            for subject, setup, cases in harness.legal_runs(
-                style, storage, rounds, examples, seed, largest
-            ):
-                for case in cases:
-                    trial = run_case(subject, setup, case)
-                    ran[storage] += 1
-                    if peers:
-                        found = alarms(setup, case, trial.outputs)
-                        raised.update((style, storage, judge) for judge in found)
-                    if trial.violation:
-                        raised[style, storage, "snnref"] += 1
-                        print(
-                            f"{style}, {setup.neuron}, {case.name}: {trial.violation}", flush=True
-                        )
+    variants = list(itertools.product(kernel.LEGAL, FORMATS))
+    runs = [harness.legal_runs(*own, rounds, examples, seed, largest) for own in variants]
+    for turn in range(rounds):
+        for (style, storage), own in zip(variants, runs):
+            subject, setup, cases = next(own)
+            for case in cases:
+                trial = run_case(subject, setup, case)
+                ran[storage] += 1
+                if peers:
+                    raised.update((style, storage, j) for j in alarms(setup, case, trial.outputs))
+                if trial.violation:
+                    raised[style, storage, "snnref"] += 1
+                    print(f"{style}, {setup.neuron}, {case.name}: {trial.violation}", flush=True)
+        print(f"round {turn + 1} of {rounds}: {sum(ran.values()):,} cases", file=sys.stderr)
     rows = [
         [style, *(str(raised[(style, *column)]) for column in COLUMNS)] for style in kernel.LEGAL
     ]

@@ -145,6 +145,8 @@ class Draft:
             values[stretch] = 0
         elif kind == "saturated":
             values[stretch] = self.excites * size * (24 + abs(self.noise(shape)[stretch]))
+        elif kind == "impulse":
+            values[1:] *= ~self.some(shape[1:])
         elif kind == "nothing":
             values[:] = 0
         return self._of_class(name, kind, values)

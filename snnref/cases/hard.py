@@ -65,7 +65,7 @@ def planned(setup: Setup) -> dict[str, tuple[Shape, Row]]:
             rest[name] = sizes.fitted(setup, shape), {START: "running"}
     if "steps-and-neurons" in rest:  # a long run shows what is lost only if the neuron remembers
         decays = [k for k, own in free.items() if "just under 1" in own and "huge" not in own]
-        rest["steps-and-neurons"][1].update(dict.fromkeys(decays, "just under 1"))
+        rest["steps-and-neurons"][1].update(dict.fromkeys(decays, "mixed"), **{DRIVE: "impulse"})
     rest.update(integer.aimed(setup) if setup.names.integer else _aimed(setup))
     return {**first, **dict(sorted(rest.items(), key=lambda item: _cost(item[1][0])))}
 

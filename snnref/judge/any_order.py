@@ -56,7 +56,9 @@ class AnyOrder(Rounded):
         carried, masses = {}, {}
         for symbol in states:
             inherited, new = self._mass(terms[symbol])
-            powers = _PER_POWER * self.eps * inherited + self.eta
+            # Every power of a decay of 1 is exact.
+            decays = inherited != self.masses[symbol][1] if len(self.masses) == 1 else True
+            powers = _PER_POWER * self.eps * inherited * decays + self.eta
             carried[symbol] = Rounded.sum(self, terms[symbol]).widened(powers).named(symbol)
             masses[symbol] = (carried[symbol].r, inherited + new)
             self.inputs = self.inputs + new

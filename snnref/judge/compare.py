@@ -66,9 +66,7 @@ class Scorer:
 
         if allowed.risk is not None or not r.max() + size.max() < math.inf:
             judged = r + size < math.inf
-            if name in self.sharp:
-                risk = self.at_risk.setdefault(name, np.zeros(self.outputs[name].shape, bool))
-                risk[at] = ~judged if allowed.risk is None else ~judged | allowed.risk
+            self._note_risk(name, at, ~judged if allowed.risk is None else ~judged | allowed.risk)
             if allowed.risk is not None:  # an overflow may show, but may not be hidden
                 judged &= np.isfinite(value) | ~allowed.risk
             coverage.overflowed += judged.size - int(np.count_nonzero(judged))
@@ -103,6 +101,8 @@ class Scorer:
             coverage.ties += int(np.count_nonzero(np.broadcast_to(ties, z.shape)))
             return
         judged = int(np.count_nonzero(known))
+        if judged < z.size:
+            self._note_risk("spikes", at, ~known)
         coverage.overflowed += z.size - judged
         coverage.informative += judged
         coverage.blind += judged - count
@@ -133,6 +133,10 @@ class Scorer:
             throughout=frozenset(throughout),
             unbiased=frozenset(k for k, found in self.residuals.items() if found.limit < 0.1),
         )
+
+    def _note_risk(self, name: str, at: tuple[slice, ...], risk: Array) -> None:
+        if name in self.sharp:
+            self.at_risk.setdefault(name, np.zeros(self.outputs[name].shape, bool))[at] = risk
 
     def _mark(self, name: str, at: tuple[slice, ...], sharp: Array) -> None:
         if name in self.sharp:
