@@ -1,9 +1,9 @@
 """The library's neurons: two correct kernels and the seeded faults of each, in fp32 and fp16.
 
-    python -m bench.models [PRESET ...] [--cases 1000] [--only faults|legal]
+    python -m bench.models [PRESET ...] [--only hand|autograd|faults] [--numerics fp32|fp16]
 
 Each of a neuron's four checks (by hand and by autograd, in two formats) runs the fixed cases of
-`snnref check`, and then drawn ones until the four have run that many together.
+`snnref check`, and then drawn ones until the four have run 1,000 together.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from tests.models.faults import FAULTS, faulty
 from tests.models.kernels import STEPS
 from tests.models.sweep import FORMATS, until_it_fails
 
-KERNELS = {"by hand": by_hand, "autograd": by_autograd}
+KERNELS = {"hand": by_hand, "autograd": by_autograd}
 
 
 def legal(name: str, kernel: str, numerics: str, cases: int, seed: int) -> bool:
@@ -61,16 +61,17 @@ def main() -> int:
     parser.add_argument("presets", nargs="*", metavar="PRESET", help="default: all")
     parser.add_argument("--cases", type=int, default=1000, help="for each neuron (%(default)s)")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--only", choices=("faults", "legal"))
+    parser.add_argument("--only", choices=(*KERNELS, "faults"))
+    parser.add_argument("--numerics", choices=FORMATS)
     options = parser.parse_args()
     for name in set(options.presets).difference(STEPS):
         parser.error(f"there are no kernels of {name}; choose from {', '.join(STEPS)}")
     share, held = -(-options.cases // (len(KERNELS) * len(FORMATS))), []
     for name in options.presets or STEPS:
-        for numerics in FORMATS:
-            if options.only != "legal":
+        for numerics in [options.numerics] if options.numerics else FORMATS:
+            if options.only in (None, "faults"):
                 held.append(faults(name, numerics))
-            for kernel in KERNELS if options.only != "faults" else ():
+            for kernel in (kernel for kernel in KERNELS if options.only in (None, kernel)):
                 held.append(legal(name, kernel, numerics, share, options.seed))
     return 0 if all(held) else 1
 

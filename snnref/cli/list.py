@@ -6,6 +6,7 @@ import argparse
 
 from snnref.conformance import registry
 from snnref.conformance.subject import Subject
+from snnref.models import library
 from snnref.report.table import aligned
 from snnref.spec import Neuron, UsageError
 from snnref.spec.numerics import PROFILES
@@ -18,9 +19,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     presets = [(name, _definition(name, neuron)) for name, neuron in PRESETS.items()]
+    models = [
+        (name, " ".join(model.signature.states), " ".join(model.signature.parameters))
+        for name, model in library().items()
+    ]
     fields = ("storage", "accumulator", "rounding", "subnormals", "overflow")
     numerics = [(name, *(getattr(p, field) for field in fields)) for name, p in PROFILES.items()]
     print(aligned([("PRESET", "DEFINITION"), *presets]), end="\n\n")
+    print(aligned([("MODEL", "STATES", "PARAMETERS"), *models]), end="\n\n")
     print(aligned([("NUMERICS", *map(str.upper, fields)), *numerics]), end="\n\n")
     print(
         aligned([("BACKEND", "RUNS ON"), *((name, _status(name)) for name in registry.installed())])

@@ -152,7 +152,8 @@ def bindsnet(model):
         layer.forward(x)
         return {"spikes": layer.s.to(x.dtype), "v": layer.v, "refrac_count": layer.refrac_count}
 
-    return stepper(step, model, gradients=False, scalars=["lbound", "reset", "refrac"])
+    scalars = ["lbound", "reset", "refrac"]
+    return stepper(step, model, gradients=False, scalars=scalars, strict=False)
 
 
 def brian2(model):
@@ -190,3 +191,7 @@ def class_of(model):
 
 def real(model):
     return globals()[model.name.partition(".")[0]](model)
+
+
+def numerics_of(model):
+    return "fp64" if model.name.startswith("brian2.") else "fp32"

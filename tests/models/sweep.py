@@ -24,10 +24,10 @@ def until_it_fails(kernel, name, numerics):
     return run_cases(subject, setup, (_case(name, numerics, case) for case in planned(setup)))
 
 
-def on_first_cases(kernel, neuron, numerics, count=10, **settings):
+def on_first_cases(kernel, neuron, numerics, count, **accepts):
     """The first cases are the plain ones: ordinary values, a start, ties and overflow."""
     subject = Subject(kernel)
-    setup = subject.setup(neuron, numerics, settings)
+    setup = subject.setup(neuron, numerics, **accepts)
     plan = planned(setup)
     small = [
         case for case, (shape, _) in plan.items() if math.prod(shape) <= 2400 and shape[0] < 20
