@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping
 
 import numpy as np
 
@@ -65,6 +65,7 @@ def judge(
     bias_test: bool = False,
     impatient: bool = False,
     proofs: bool = True,
+    make_scorer: Callable[..., Scorer] = Scorer,
 ) -> Judgement:
     """Without ``proofs`` no value is certified exact, which is quicker and decides no tie."""
     inputs, outputs = split_trace(model, trace)
@@ -78,7 +79,7 @@ def judge(
             found = judge_integers(model, inputs, outputs, _causes_first(model), impatient)
             return dataclasses.replace(found, doubts=doubts)
         recording = Recording(model, numerics, inputs, outputs)
-        scorer = Scorer(
+        scorer = make_scorer(
             {
                 name: np.atleast_1d(outputs[name])
                 for name in _causes_first(model)
