@@ -22,6 +22,8 @@ _TRIALS = np.array([0, *(sign * 4.0**k for k in range(-7, 9) for sign in (1, -1)
 _REFINED, _TRIAL_STEPS = np.array([0, 0.35, 0.5, 0.7, 1])[:, None], 7
 #: The classes of a parameter that fill only some of the layer, so that the rest stays lively.
 _PARTLY = ("just under 1", "tiny", "subnormal", "huge", "negative")
+#: In a run of more steps than this, one sample's cotangents are mostly zero.
+_LONG = 600
 
 
 class Draft:
@@ -72,6 +74,9 @@ class Draft:
                 values = np.where(self.some(shape), values, ordinary)
             self.wanted[name] = values
         self.calibrate()
+        for _ in range(4 if self.shape[0] > _LONG else 0):
+            if not self.tame():
+                break
         for name in set(self.free).intersection(self.names.feedback):
             if self.row.get(space.parameter(name), "ordinary") in ("ordinary", "equal"):
                 self.weaken(name)
@@ -95,6 +100,23 @@ class Draft:
             self.unit = np.where(change[first] != 0, trials[first], self.unit)
             self.excites = np.where(change[first] * self.unit < 0, -1.0, 1.0)
 
+    def tame(self) -> bool:
+        """Draw again for the neurons that run away, since a long run of them shows nothing."""
+        lanes, rest = (1, self.shape[2]), dict.fromkeys(self.names.drives, 0.0)
+        cells = Cells(_unconnected(self.setup.model), self.given(), lanes)
+        state = dict.fromkeys(self.setup.model.carried, cells.zero)
+        for x in self.unit * (1.3 + 2.5 * self.noise((_LONG // 2, *lanes))):
+            state = cells.step(state, {**rest, "x": x})
+        limit = 4096 * np.maximum(abs(self.unit), 1)
+        wild = ~np.all([abs(state[name][0]) < limit for name in self.setup.model.carried], 0)
+        for name in self.free if wild.any() else ():
+            shape = self.shape_of(name)
+            if name not in self.names.matrices and (shape or wild.mean() > 0.5):
+                again = self.values[name].draw("ordinary", shape, self.rng)
+                self.wanted[name] = np.where(wild, again, self.wanted[name]) if shape else again
+        self.calibrate()
+        return bool(wild.any())
+
     def weaken(self, name: str) -> None:
         """Scale weights down until gradients do not explode over this many steps."""
         steps, _, size = self.shape
@@ -117,6 +139,10 @@ class Draft:
             values = self.noise() + 2.0 * (self.rng.random(self.shape[2]) < 0.3)
             if kind == "last step":
                 values[:-1] = 0
+            if kind == "ordinary" and self.shape[0] > _LONG and self.shape[1] > 1:
+                # Between rare losses a hidden gradient dies away, and so does its bound.
+                turn = np.arange(self.shape[2]) % len(self.cotangents) == position
+                values[:, -1] *= np.outer(np.arange(self.shape[0]) % 257 == 64, turn)
             if kind == "one only" and position != only:
                 values[:] = 0
             self.wanted[name] = self._of_class(name, kind, values)

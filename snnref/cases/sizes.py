@@ -25,7 +25,7 @@ _LARGEST_IN_TURN = 67
 
 #: The ends of the space: each axis alone, each two together, and round sizes on all three.
 EXTREMES: dict[str, Shape] = {
-    "most-steps": (4200, 2, 3),
+    "most-steps": (4200, 2, 11),
     "most-samples": (3, 1031, 5),
     "most-neurons": (3, 2, 4133),
     "most-lanes": (2, 17, 4096),

@@ -272,14 +272,19 @@ class Backward:
             return True
         return bool(current.args) and all(self._is_covered(arg, chain) for arg in current.args)
 
-    def _settled(self, current: Node, sent: bool) -> Node:
-        """In terms of the states: the next step's if it is ``sent`` back, or else this step's."""
+    def _settled(self, current: Node, sent: bool, shared: bool = False) -> Node:
+        """In terms of the states: the next step's if it is ``sent`` back, or else this step's.
+
+        A multiple of a gradient is no state of its own: their errors must cancel in λ − m·λ.
+        """
         if not self._is_linear(current):
             return self._taped(current, sent)
         if current.op == "leaf" and current.detail not in self.totals and not sent:
             return current
-        shared = current.op == "leaf" or self.uses[current] > 1
-        cut = current in self.chain or (shared and not self._is_covered(current, self.chain))
+        shared = shared or current.op == "leaf" or self.uses[current] > 1
+        multiple = current.op in ("mul", "neg")
+        own = shared and not multiple and not self._is_covered(current, self.chain)
+        cut = current in self.chain or own
         if sent and (cut or current.op == "leaf"):
             self.cuts.setdefault(current, f"adjoint {len(self.cuts)}")
         if current in self.cuts:
@@ -287,7 +292,7 @@ class Backward:
             return leaf(name if sent else now(name)) + self._cancelled(current, sent)
         if cut:
             return node("stored", self.predicted(current))
-        operands = (self._settled(arg, sent) for arg in current.args)
+        operands = (self._settled(arg, sent, shared and multiple) for arg in current.args)
         return node(current.op, *operands, detail=current.detail)
 
     def _cancelled(self, current: Node, sent: bool) -> Node:
