@@ -96,8 +96,15 @@ class Rounded:
 
     def multiply(self, left: Terms, right: Terms) -> Terms:
         """Σ left · Σ right, whether the backend sums first or multiplies first."""
-        left, right = self.factored(left), self.factored(right)
+        left, right = (self.factored(self._mixed(side)) for side in (left, right))
         return [self.product(a, b) for a in left for b in right]
+
+    def _mixed(self, terms: Terms) -> Terms:
+        """1·v is exact, but not as a part of (1 − rate)·v. Only two bits add up to a power of 2."""
+        bits = [isinstance(term, Bit) for term in terms]
+        if self.exact or not any(bits) or (all(bits) and len(bits) <= 2):
+            return terms
+        return [Ball(term.c, term.r, risk=term.risk) if bit else term for term, bit in zip(terms, bits)]
 
     def factored(self, terms: Terms) -> Terms:
         """Terms that may be summed before they are used. That sum can overflow, or be flushed."""

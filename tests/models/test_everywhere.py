@@ -44,7 +44,7 @@ def test_the_reports_show_a_failure(cli, scratch):
     backend = f"{resting.__file__}:oversleeps"
     status, _ = cli("check", backend, "--neuron", NEURON, "--numerics", "fp32", *reports)
     page = (scratch / "page.html").read_text("utf-8")
-    assert status == 1 and "resting" in page and "timer at step" in page and "<svg" in page
+    assert status == 1 and "resting" in page and "timer at step" in page and "<img" in page
     assert '"timer"' in json.dumps(json.loads((scratch / "result.json").read_text("utf-8")))
 
 
@@ -63,7 +63,7 @@ def test_gen_and_verify(cli, scratch):
     cases = sorted((scratch / "out/cases").iterdir())
     status, printed = answer(resting.kernel, cases)
     assert status == 0, printed
-    assert "grad_weights" in (scratch / "page.html").read_text("utf-8")
+    assert "not returned: grad_beta" in (scratch / "page.html").read_text("utf-8")
     assert answer(resting.transposed, cases)[0] == 1
 
 
