@@ -104,7 +104,9 @@ class Rounded:
         bits = [isinstance(term, Bit) for term in terms]
         if self.exact or not any(bits) or (all(bits) and len(bits) <= 2):
             return terms
-        return [Ball(term.c, term.r, risk=term.risk) if bit else term for term, bit in zip(terms, bits)]
+        return [
+            Ball(term.c, term.r, risk=term.risk) if bit else term for term, bit in zip(terms, bits)
+        ]
 
     def factored(self, terms: Terms) -> Terms:
         """Terms that may be summed before they are used. That sum can overflow, or be flushed."""

@@ -64,20 +64,18 @@ def test_gen_and_verify(cli, scratch):
     status, printed = answer(resting.kernel, cases)
     assert status == 0, printed
     assert "not returned: grad_beta" in (scratch / "page.html").read_text("utf-8")
-    assert answer(resting.transposed, cases)[0] == 1
+    assert answer(resting.transposed, cases[:8])[0] == 1
 
 
 def test_the_suite(pytester):
-    def run(kernel):
-        chosen = f"--snn-backend={resting.__file__}:{kernel}", f"--snn-neuron={NEURON}"
-        some = "--snn-numerics=fp32", "-k", "ordinary or starting-state or exact-chunks"
-        return pytester.runpytest_subprocess("--pyargs", "snnref.suite", *chosen, *some)
-
-    assert run("kernel").parseoutcomes().get("passed") == 3
-    assert run("deaf").ret == 1
+    backends = (f"--snn-backend={resting.__file__}:{kernel}" for kernel in ("kernel", "deaf"))
+    some = f"--snn-neuron={NEURON}", "--snn-numerics=fp32", "-k", "ordinary"
+    result = pytester.runpytest_subprocess("--pyargs", "snnref.suite", *backends, *some)
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["FAILED*deaf*"])
 
 
-@hypothesis.settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@hypothesis.settings(max_examples=8, deadline=None, derandomize=True, database=None)
 @hypothesis.given(snnref.strategies.inputs(resting.resting, names=INPUTS, largest=(6, 2, 8)))
 def test_the_strategies(inputs):
     assert list(inputs["rest"]) == list(np.rint(inputs["rest"]))

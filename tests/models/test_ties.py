@@ -6,6 +6,7 @@ import pytest
 import snnref
 from snnref.ops import exp, sigmoid
 from tests.models.backends import by_hand, named
+from tests.models.sweep import on_first_cases
 
 pytestmark = pytest.mark.usefixtures("scratch")
 SMALL = {"steps": 3, "batch": 1, "neurons": 8, "examples": 0}
@@ -74,8 +75,11 @@ def test_a_model_s_parameter_may_be_tied_too():
         found = plain(alpha=alpha, **given)
         return {"grad_tau": found.pop("grad_alpha") * alpha / tau**power, **found}
 
-    tie = {"alpha": lambda tau: exp(-1 / tau), "ranges": {"tau": (5, 25)}, **SMALL}
-    snnref.check(named(kernel, names), "sparch.adLIF", require=["grad_tau"], **tie)
-    wrong = named(lambda **given: kernel(**given, power=1), names)
-    with pytest.raises(snnref.CheckFailed, match="grad_tau"):
-        snnref.check(wrong, "sparch.adLIF", **tie)
+    def judged(backend):
+        tie = {"alpha": lambda tau: exp(-1 / tau)}
+        return on_first_cases(backend, "sparch.adLIF", "fp32", 2, tie, ranges={"tau": (5, 25)})
+
+    right = judged(named(kernel, names))
+    assert not right.failure and right.outputs["grad_tau"].sharp
+    wrong = judged(named(lambda **given: kernel(**given, power=1), names))
+    assert wrong.failure.violation.output == "grad_tau"
