@@ -25,7 +25,7 @@ _LARGEST_IN_TURN = 67
 
 #: The ends of the space: each axis alone, each two together, and round sizes on all three.
 EXTREMES: dict[str, Shape] = {
-    "most-steps": (4200, 2, 3),
+    "most-steps": (4200, 2, 11),
     "most-samples": (3, 1031, 5),
     "most-neurons": (3, 2, 4133),
     "most-lanes": (4, 33, 4096),
@@ -43,6 +43,8 @@ EXTREMES: dict[str, Shape] = {
 def shape_for(setup: Setup, row: Mapping[str, str], rng: np.random.Generator) -> Shape:
     """Sizes count in the kernel's multiples, so that "odd" is an odd number of its vectors."""
     accepts = setup.accepts
+    if accepts.single:
+        return fitted(setup, (8, 1, 9))
     classes = [row.get(axis, "odd") for axis in AXES]
     powers = [int(rng.choice(own)) for own in _POWERS]
     odd, beyond = rng.choice([3, 5, 7, 11, 13], 3), rng.integers(0, 40, 3)
