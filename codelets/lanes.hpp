@@ -1,6 +1,6 @@
 // A few floats that are worked on together, and the share of a vertex that each worker takes.
 //
-// Values are widened to float when they are loaded and rounded once when they are stored. That
+// Here values are widened to float when they are loaded and rounded once when they are stored. That
 // gives the same result whether or not the compiler promotes half arithmetic.
 #pragma once
 
@@ -31,28 +31,41 @@ using Written = poplar::Output<poplar::Vector<T, poplar::VectorLayout::SPAN, 4>>
 template <typename T>
 using Updated = poplar::InOut<poplar::Vector<T, poplar::VectorLayout::SPAN, 4>>;
 
-typedef float Floats __attribute__((vector_size(kWidth * sizeof(float))));
-typedef decltype(Floats{} > Floats{}) Mask;
+template <unsigned Count> struct FloatsOf {
+  typedef float type __attribute__((vector_size(Count * sizeof(float))));
+};
+typedef FloatsOf<kWidth>::type Floats;
+template <typename Values> using MaskOf = decltype(Values{} > Values{});
+typedef MaskOf<Floats> Mask;
 
-SNNREF_INLINE Floats all(float value) { return value - Floats{}; }
-
-SNNREF_INLINE Floats where(Mask mask, Floats yes, Floats no) {
-  return (Floats)((mask & (Mask)yes) | (~mask & (Mask)no));
+template <typename Values = Floats> SNNREF_INLINE Values all(float value) {
+  using Element = typename std::decay<decltype(Values{}[0])>::type;
+  return static_cast<Element>(value) - Values{};
 }
 
-SNNREF_INLINE Floats magnitude(Floats values) { return (Floats)((Mask)values & 0x7fffffff); }
+template <typename Values> SNNREF_INLINE Values where(MaskOf<Values> mask, Values yes, Values no) {
+  return (Values)((mask & (MaskOf<Values>)yes) | (~mask & (MaskOf<Values>)no));
+}
 
-template <typename Function> SNNREF_INLINE Floats each(Floats values, Function function) {
-  Floats results = {};
+template <typename Values> SNNREF_INLINE Values magnitude(Values values) {
+  return (Values)((MaskOf<Values>)values & 0x7fffffff);
+}
+
+template <typename Values, typename Function>
+SNNREF_INLINE Values each(Values values, Function function) {
+  Values results = {};
 #pragma unroll
-  for (unsigned k = 0; k < kWidth; ++k)
+  for (unsigned k = 0; k < sizeof(Values) / sizeof(values[0]); ++k)
     results[k] = function(values[k]);
   return results;
 }
 
 // The values that storing as T and loading again would give.
-template <typename T> SNNREF_INLINE Floats rounded(Floats values) {
-  return each(values, [](float value) { return static_cast<float>(static_cast<T>(value)); });
+template <typename T, typename Values> SNNREF_INLINE Values rounded(Values values) {
+  if constexpr (sizeof(values[0]) == sizeof(T))
+    return values;
+  else
+    return each(values, [](float value) { return static_cast<float>(static_cast<T>(value)); });
 }
 
 // Neighbouring elements [first, first + count) of an edge, with count <= kWidth.
@@ -122,7 +135,6 @@ public:
     return {first, last - first < kWidth ? last - first : kWidth};
   }
 
-private:
   unsigned first, last;
 };
 

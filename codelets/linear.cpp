@@ -117,6 +117,20 @@ public:
   }
 };
 
+// Zeroes the totals of an OuterProduct.
+template <typename T> class Clear : public poplar::MultiVertex {
+public:
+  Written<T> out;
+
+  bool compute(unsigned worker) {
+    for (const Group group : Share(out.size(), worker))
+      store(out, group, all(0));
+    return true;
+  }
+};
+
+template class Clear<float>;
+template class Clear<half>;
 template class Product<float>;
 template class Product<half>;
 template class OuterProduct<float>;

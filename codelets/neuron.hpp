@@ -1,7 +1,7 @@
 // The equations of a group of neurons and their adjoints. Nothing here touches an edge.
 //
-// Every switch is a run-time value, so one vertex serves all neurons. A switch costs a branch for
-// each group and step, and the arithmetic between the branches is vectorised.
+// The switches are a template argument, and then cost nothing. Or they are a run-time value, so that
+// one vertex serves all neurons, and each costs a branch for a group and step.
 #pragma once
 
 #include "lanes.hpp"
@@ -23,6 +23,9 @@ enum Switch : unsigned {
   kResetFromV0 = 1u << 10, // v0, not spikes0, decides whether the first step resets
   kOpenStep = 1u << 11,    // the Heaviside surrogate is 0 at a tie
 };
+
+// As a template argument: the bits are in a field.
+constexpr unsigned kAtRunTime = 1u << 30;
 
 // The surrogate's number is stored above the switches.
 constexpr unsigned kSurrogateShift = 16;
@@ -48,7 +51,7 @@ enum Parameter : unsigned {
 };
 
 // What one step leaves for the next.
-struct State {
+template <typename Floats> struct StateOf {
   Floats i;      // synaptic current
   Floats h;      // the potential that was compared with the threshold
   Floats z;      // the spikes that reset it
@@ -57,19 +60,19 @@ struct State {
 };
 
 // The gradient that later steps send back to a State.
-struct Adjoint {
+template <typename Floats> struct AdjointOf {
   Floats i;
   Floats potential; // at r if the reset comes before the decay, and otherwise at h
   Floats z;
 };
 
 // Gradients at the reported values of one step: cotangents going in, or those of the start.
-struct Reported {
+template <typename Floats> struct ReportedOf {
   Floats spikes, v, i;
 };
 
 // The parameters' gradients so far. Bit p of `wanted` asks for Parameter p.
-struct Sums {
+template <typename Floats> struct SumsOf {
   unsigned wanted;
   Floats of[kParameters];
 
@@ -79,14 +82,30 @@ struct Sums {
   }
 };
 
+using State = StateOf<Floats>;
+using Adjoint = AdjointOf<Floats>;
+using Reported = ReportedOf<Floats>;
+using Sums = SumsOf<Floats>;
+
+// Adding it changes no value, not even a zero's sign, so the compiler can drop the addition.
+constexpr float kNothing = -0.0f;
+
 // T is the storage type. State is rounded to it at every step, so a run in chunks equals a whole
 // run, and the backward pass can recompute the spikes from the stored potential.
-template <typename T> struct Neuron {
+template <typename T, typename Floats = snnref::Floats, unsigned Rule = kAtRunTime> struct Neuron {
+  using State = StateOf<Floats>;
+  using Adjoint = AdjointOf<Floats>;
+  using Reported = ReportedOf<Floats>;
+  using Sums = SumsOf<Floats>;
+  using Mask = MaskOf<Floats>;
+
   unsigned rule;
   float slope;
   Floats beta, threshold, alpha, gain, bias, v_reset, recurrent;
 
-  SNNREF_INLINE bool is(unsigned switches) const { return (rule & switches) != 0; }
+  static SNNREF_INLINE Floats all(float value) { return snnref::all<Floats>(value); }
+  SNNREF_INLINE unsigned bits() const { return Rule == kAtRunTime ? rule : Rule; }
+  SNNREF_INLINE bool is(unsigned switches) const { return (bits() & switches) != 0; }
   SNNREF_INLINE bool subtracts() const { return !is(kResetSets | kResetNone); }
 
   SNNREF_INLINE Mask exceeds(Floats h, Floats level) const {
@@ -152,7 +171,7 @@ template <typename T> struct Neuron {
   SNNREF_INLINE Floats surrogate(Floats h) const {
     const Floats distance = slope * magnitude(h - threshold);
     const auto decay = [](float exponent) { return std::exp(-exponent); };
-    switch (rule >> kSurrogateShift) {
+    switch (bits() >> kSurrogateShift) {
     case kFastSigmoid:
       return 1.0f / ((1.0f + distance) * (1.0f + distance));
     case kSigmoid: {
@@ -191,7 +210,7 @@ template <typename T> struct Neuron {
   // Takes `d` from `now` back to `last`, and returns the gradient at the step's input.
   SNNREF_INLINE Floats stepAdjoint(const State &last, const State &now, const Reported &seed,
                                    Adjoint &d, Sums &sums) const {
-    Floats d_z = d.z + seed.spikes, d_h = all(0), d_r = all(0);
+    Floats d_z = d.z + seed.spikes, d_h = all(kNothing), d_r = all(kNothing);
     if (is(kBeforeDecay))
       d_r = d.potential;
     else
@@ -206,7 +225,7 @@ template <typename T> struct Neuron {
     sums.add(kThreshold, -through_spike);
     d_h += through_spike;
 
-    d.z = all(0);
+    d.z = all(kNothing);
     const Floats d_u =
         is(kBeforeDecay) ? d_h : resetAdjoint(integrate(last, now.i), last.z, d_h, d.z, sums);
     const Floats d_i = (d.i + seed.i) + gain * d_u;

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from pathlib import Path
 from typing import Any, Callable, Dict, Mapping
 
@@ -25,7 +26,7 @@ Arrays = Dict[str, np.ndarray]
 Backend = Callable[..., Arrays]
 
 
-def _hand_written(neuron: Neuron, dtype: str, inputs: Mapping[str, Any]) -> tuple[Layout, Arrays]:
+def _hand_written(neuron: Neuron, dtype: str, inputs: Mapping[str, Any]) -> tuple[Call, Arrays]:
     used = names.inputs_of(neuron)
     given = {k: v for k, v in names.validate(neuron, inputs).items() if k in used}
     shape = given["x"].shape
@@ -44,8 +45,22 @@ def _generated(model: Model, dtype: str, inputs: Mapping[str, Any]) -> tuple[Lay
     return call, call.completed(given)
 
 
-def make_backend(place: str, folder: Path | None = None, target: Target | None = None) -> Backend:
-    """The backend of a place. Sources in ``folder`` replace our own, to test the judge."""
+def make_backend(
+    place: str,
+    folder: Path | None = None,
+    target: Target | None = None,
+    *,
+    tile_code: bool = True,
+    specialised: bool = True,
+) -> Backend:
+    """The backend of a place. Sources in ``folder`` replace our own, to test the judge.
+
+    Args:
+        tile_code: whether the emulator defines ``__IPU__``, and so runs what a tile would. If not,
+            it runs what IPUModel would, and what the modules do.
+        specialised: whether a ``Neuron``'s switches are compiled in, which costs a compile each.
+    """
+    flags = ["-D__IPU__"] if tile_code and place == "emulator" else []
 
     def run(
         neuron: Described, numerics: str | Numerics, x: Any, *more: Any, **inputs: Any
@@ -63,12 +78,13 @@ def make_backend(place: str, folder: Path | None = None, target: Target | None =
         if is_generated(chosen):
             call, given = _generated(model_of(chosen), dtype, inputs)
         else:
-            call, given = _hand_written(chosen, dtype, inputs)
+            plain, given = _hand_written(chosen, dtype, inputs)
+            call = dataclasses.replace(plain, specialised=specialised)
         given = {name: np.asarray(value, numerics.dtype) for name, value in given.items()}
         options = running.Options.to_judge(place, numerics, given["x"])
         with environment.blamed(place):
             try:
-                runner = running.Runner(call, options, target, folder)
+                runner = running.Runner(call, options, target, folder, flags)
             except TileMemoryError as error:
                 size = list(call.shape)
                 raise Unsupported(f"a layer of {size} does not fit the IPU: {error}") from None

@@ -38,6 +38,7 @@ class Call:
         inputs: each name with its shape. A parameter may be a scalar.
         held: whether ``x`` is one [B, N] input for every step. ``grad_x`` is then summed over time.
         snntorch: follow snnTorch where a :class:`Neuron` cannot say so; see ``ipu_codelets.rule``.
+        specialised: whether the switches are compiled into the vertices. The results are the same.
     """
 
     neuron: Neuron
@@ -47,6 +48,7 @@ class Call:
     outputs: tuple[str, ...]
     held: bool = False
     snntorch: bool = False
+    specialised: bool = True
 
     @classmethod
     def of(

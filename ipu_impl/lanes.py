@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Sequence
 
 import numpy as np
 
@@ -71,6 +71,19 @@ class Lanes:
             self._edges[name] = values.flatten()
         else:
             self._edges[name] = self._grid(1).blocks(values.broadcast_to(self._layout.shape[1:]))
+
+    def _as_rows(self, names: Sequence[str]) -> ipu.Regions:
+        """Edges that have been added, as the rows of one field."""
+        blocks, skip, begins, ends, tensors = len(self._widths), 0, [], [], []
+        for edge in (self._edges[name] for name in names):
+            if isinstance(edge, ipu.Tensor):  # all blocks share it
+                edge = edge.regions(np.zeros(blocks, int), np.full(blocks, edge.size))
+            tensors.append(edge.tensor.flatten())
+            begins.append(skip + edge.begins)
+            ends.append(skip + edge.ends)
+            skip += edge.tensor.size
+        rows = ipu.concat(tensors).regions(np.ravel(begins, "F"), np.ravel(ends, "F"))
+        return rows.grouped(np.full(blocks, len(names)))
 
     def _add_clock(self, program: ipu.Sequence) -> ipu.Regions:
         """A counter for each worker, set to zero. Poplar's Repeat has no index of its own."""

@@ -9,19 +9,22 @@ from __future__ import annotations
 import dataclasses
 import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable, Sequence
 
 import numpy as np
 
 import ipu_codelets
 import ipu_emulator as ipu
-from ipu_impl.call import SAVED, Call
+from ipu_impl.call import Call
 from ipu_impl.lanes import Lanes
 from ipu_impl.linear import Recurrence
+from ipu_impl.tuned import Tuned
 from snnref.spec import vocabulary as names
 
-#: Rough counts of worker instructions for a step of two lanes, for cycle estimates.
-_INSTRUCTIONS = {"Forward": 40, "Backward": 90}
+_STARTS = (*ipu_codelets.PARAMETERS, *names.STATE)
+_TRACES = ("spikes", "v", "h", "i")
+_GRADIENTS = ("grad_x", "grad_v0", "grad_i0", "grad_spikes0")
+_ADJOINTS = 3  # the rows of `carry` that come before the sums
 
 
 class Layer(Lanes):
@@ -37,9 +40,8 @@ class Layer(Lanes):
         used = {*call.given, *call.outputs, *call.saved.values(), "spikes", "v"}
         traces = sum(len(call.shape_of(name)) == 3 for name in used)
         super().__init__(graph, call, traces, call.neuron.recurrence == "full", folder)
-        self._nothing = {
-            dtype: graph.add_variable(dtype, 0, "nothing") for dtype in (call.dtype, "float")
-        }
+        self._tuned = Tuned(call)
+        self._tuned.add_codelets(graph, folder)
         self._recurrence = None
         for name, shape in call.inputs:
             if call.is_matrix(name):
@@ -56,43 +58,31 @@ class Layer(Lanes):
         rows = self._steps if len(shape) == 3 else 1
         self.tensors[name] = self._add_rows(name, rows, self.call.dtype).reshape(shape)
 
-    def _add_neurons(self, kind: str, edges: list[str], **fields: Any) -> ipu.Execute:
-        """A compute set with a vertex for each block. Edges that were never added are empty."""
-        call, widths = self.call, np.array(self._widths)
-        for name in (*names.PARAMETERS, *names.STATE, *edges):
-            fields[name] = self._edges.get(name, self._nothing[call.dtype])
-        fields.update(
-            lanes=widths,
-            steps=self._steps,
-            rule=ipu_codelets.rule(call.neuron, call.snntorch),
-            slope=call.neuron.slope,
-        )
-        steps = self._steps if self._recurrence is None else 1
-        name = self._vertex(kind if self._recurrence is None else f"{kind}Step")
-        compute_set = self.graph.add_compute_set(kind.lower())
-        cycles = (widths + 1) // 2 * (steps + 1) * _INSTRUCTIONS[kind]
-        self.graph.add_vertices(compute_set, name, self._tiles, fields, cycles)
+    def _add_neurons(
+        self, step: str, vertex: str, read: Sequence[str], written: Sequence[str], **fields: Any
+    ) -> ipu.Execute:
+        """A compute set with a vertex for each block. It has those of the rows that are used."""
+        for field, rows in (("in", read), ("out", written)):
+            fields[field] = self._as_rows(self._tuned.rows(rows))
+        fields.update(lanes=np.array(self._widths), steps=self._steps, **self._tuned.fields)
+        compute_set = self.graph.add_compute_set(step)
+        self.graph.add_vertices(compute_set, self._tuned.name_of(vertex), self._tiles, fields)
         return ipu.Execute(compute_set)
 
     def forward(self) -> ipu.Program:
         """The program that computes the traces from ``x``."""
-        call = self.call
-        needed = {*call.outputs, *call.saved.values()}
-        if self._recurrence is not None:  # each step resumes from the traces
-            needed |= {"spikes", "v", "i"} if call.neuron.current else {"spikes", "v"}
-        traces = ["spikes", "v", "i", "h"]
-        for name in traces:
-            if name in needed:
-                self._add_trace(name)
+        for name in self._tuned.rows(_TRACES):
+            self._add_trace(name)
+        arguments = "forward", self._tuned.forward, (*_STARTS, "x"), _TRACES
         if self._recurrence is None:
-            return self._add_neurons("Forward", ["x", *traces])
+            return self._add_neurons(*arguments)
 
         program, product = ipu.Sequence(), self.graph.add_compute_set("forward product")
-        published = self._add_rows("published", 1, call.dtype)
+        published = self._add_rows("published", 1, self.call.dtype)
         partials = self._recurrence.multiply(program, product, published, forward=True)
         step = self._add_neurons(
-            "Forward",
-            ["x", *traces, "published"],
+            *arguments,
+            published=self._edges["published"],
             clock=self._add_clock(program),
             feedback=self._feedback(partials),
         )
@@ -102,52 +92,45 @@ class Layer(Lanes):
 
     def backward(self) -> ipu.Program:
         """The program that computes the gradients, from the traces of :meth:`forward` if built."""
-        call, program = self.call, ipu.Sequence()
-        if "x" in call.given:
-            self._edges.update({name: self._edges[trace] for name, trace in call.saved.items()})
-        gradients = [f"grad_{name}" for name in ("x", *names.STATE)]
-        for name in gradients:
-            if name in call.outputs:
-                self._add_trace(name)
-        wanted = [
-            name
-            for name in ipu_codelets.PARAMETERS
-            if name in call.gradients and not call.is_matrix(name)
-        ]
-        sums = self._add_rows("sums", len(wanted), "float") if wanted else None
-        edges = [*SAVED, *names.COTANGENTS, *gradients]
-        fields = {
-            "sums": self._edges.get("sums", self._nothing["float"]),
-            "wanted": sum(1 << ipu_codelets.PARAMETERS.index(name) for name in wanted),
-        }
-        if self._recurrence is None:
-            program.add(self._add_neurons("Backward", edges, **fields))
+        call, program, wanted = self.call, ipu.Sequence(), self._tuned.summed
+        for name, trace in call.saved.items():
+            self._edges[f"saved_{name}"] = self._edges[trace if "x" in call.given else name]
+        for name in self._tuned.rows(_GRADIENTS):
+            self._add_trace(name)
+        read = (*_STARTS, "saved_h", "saved_i", *names.COTANGENTS)
+        arguments = "backward", self._tuned.backward, read, _GRADIENTS
+        add_step = functools.partial(self._add_neurons, *arguments, slope=call.neuron.slope)
+        if self._recurrence is not None:
+            sums = self._backward_by_steps(self._recurrence, program, add_step)
+        elif wanted:
+            sums = self._add_rows("sums", len(wanted), "float")
+            program.add(add_step(sums=self._edges["sums"]))
         else:
-            self._backward_by_steps(self._recurrence, program, edges, fields)
-        if sums is not None:
+            program.add(add_step())
+        if wanted:
             self._sum_lanes(dict(zip(wanted, sums)), program)
         return program
 
     def _backward_by_steps(
-        self, matrix: Recurrence, program: ipu.Sequence, edges: list[str], fields: dict[str, Any]
-    ) -> None:
+        self, matrix: Recurrence, program: ipu.Sequence, add_step: Callable[..., ipu.Execute]
+    ) -> ipu.Tensor:
+        """Returns the rows of sums."""
         product, end = self.graph.add_compute_set("backward product"), ipu.Sequence()
         published = self._add_rows("published", 1, self.call.dtype)
         last_spikes = self._add_rows("last_spikes", 1, self.call.dtype)
-        self._add_rows("carry", 3, "float")
+        carry = self._add_rows("carry", _ADJOINTS + len(self._tuned.summed), "float")
         if "recurrent" in self.call.gradients:
             gradient = matrix.gradient(program, product, end, published, last_spikes)
             self.tensors["grad_recurrent"] = gradient
-        step = self._add_neurons(
-            "Backward",
-            [*edges, "published", "last_spikes", "carry"],
+        step = add_step(
             clock=self._add_clock(program),
             feedback=self._feedback(matrix.multiply(program, product, published, forward=False)),
-            **fields,
+            **{name: self._edges[name] for name in ("published", "last_spikes", "carry")},
         )
         program.add(ipu.Repeat(self._steps, ipu.Sequence(step, ipu.Execute(product))))
         program.add(step)
         program.add(end)
+        return carry[_ADJOINTS:]
 
 
 @dataclasses.dataclass(frozen=True)

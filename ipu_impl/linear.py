@@ -153,9 +153,7 @@ class Recurrence:
         blocks = self._blocks(totals, copy=self._g)
         graph.set_tile_mapping(blocks, self._tiles)
         clear = graph.add_compute_set("clear totals")
-        no_rows = {"in": totals.flatten().slice(0, 0), "out": blocks, "rows": 0}
-        cycles = self._targets * self._sources
-        graph.add_vertices(clear, "snnref::SumRows<float>", self._tiles, no_rows, cycles)
+        graph.add_vertices(clear, "snnref::Clear<float>", self._tiles, {"out": blocks})
         start.add(ipu.Execute(clear))
         fields = {
             "left": self._slices(grid.in_block_order(grad_x), self._p),

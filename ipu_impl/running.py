@@ -6,21 +6,28 @@ import contextlib
 import contextvars
 import dataclasses
 import importlib
+import math
 import threading
 import zlib
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence, TypeVar
 
 import numpy as np
 
 import ipu_emulator as ipu
 from ipu_emulator.checks import allowed
+from ipu_impl.call import Call
 from ipu_impl.lanes import Layout
 from ipu_impl.layer import build
 from snnref.spec import Numerics, Unavailable, Unsupported, UsageError
 from snnref.spec.vocabulary import unknown
 
+AnyCall = TypeVar("AnyCall", bound=Layout)
+
 PLACES = ("emulator", "ipumodel", "ipu")
+
+#: From this many neuron-steps a call, compiling the switches in pays on the emulator too.
+SPECIALISE_FROM = 1 << 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,8 +155,19 @@ def start(
         return sdk.Engine(graph, program, options.place, shared=shared, **settings)
 
 
+def suited(call: AnyCall, options: Options) -> AnyCall:
+    """The call, changed to share one compile with all others if it is small and emulated."""
+    small = options.place == "emulator" and math.prod(call.shape) < SPECIALISE_FROM
+    if isinstance(call, Call) and small:
+        return dataclasses.replace(call, specialised=False)
+    return call
+
+
 class Runner:
-    """One call's graph, compiled and loaded. Call it with the inputs as arrays, by name."""
+    """One call's graph, compiled and loaded. Call it with the inputs as arrays, by name.
+
+    ``flags`` go to the compiler, for every file of codelets.
+    """
 
     def __init__(
         self,
@@ -157,9 +175,11 @@ class Runner:
         options: Options | None = None,
         target: ipu.Target | None = None,
         folder: Path | None = None,
+        flags: Sequence[str] = (),
     ) -> None:
         options = options or Options()
         built = build(call, target, folder)
+        built.graph.codelets[:] = [file.with_flags(*flags) for file in built.graph.codelets]
         self.call = call
         self.bytes = sum(v.size * (2 if v.type == "half" else 4) for v in built.graph.variables)
         numerics = options.numerics(call.dtype)
@@ -187,7 +207,7 @@ def runner(call: Layout, options: Options) -> Runner:
     with _runners_lock:
         found = _runners.pop((call, options), None)
         if found is None:
-            found = Runner(call, options)
+            found = Runner(suited(call, options), options)
             while len(_runners) >= _MOST_RUNNERS or (
                 _runners and found.bytes + sum(r.bytes for r in _runners.values()) > _MOST_BYTES
             ):

@@ -56,7 +56,7 @@ class NeuronStage(Stage):
         outputs = [*self._traces, *(f"grad_{name}" for name in ("x", *parameters))]
         dtype = "half" if self.numerics.storage == "fp16" else "float"
         call, graph = Call.of(self._neuron, shape, dtype, inputs, outputs), ipu.Graph()
-        layer = Layer(graph, call)
+        layer = Layer(graph, running.suited(call, self._options))
         programs = [layer.forward(), layer.backward()]
         for name in inputs:
             graph.create_host_write(name, layer.tensors[name])
@@ -127,6 +127,6 @@ class NeuronStage(Stage):
         _, backward, saved = dataclasses.replace(self._call, held=False).split()
         inputs = {name: self._read(trace) for name, trace in saved.items()}
         inputs.update(self._constants, d_spikes=self._d_spikes, **self._parameters)
-        runner = running.Runner(backward, self._options)
+        runner = running.Runner(running.suited(backward, self._options), self._options)
         with contextlib.closing(runner.engine):
             return runner(**inputs)["grad_x"]
