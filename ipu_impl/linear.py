@@ -11,9 +11,6 @@ import ipu_codelets
 import ipu_emulator as ipu
 from ipu_impl.tiling import GRAIN, GROUP, Grid, ceil_div, cut, round_up
 
-#: A rough count of worker instructions for each pair of elements, for cycle estimates.
-_INSTRUCTIONS = 4
-
 
 def vertex(graph: ipu.Graph, name: str, dtype: str, folder: Path | None = None) -> str:
     """Add the file that defines one of our vertices to a graph, and return the vertex's name.
@@ -56,8 +53,7 @@ def sum_rows(
         "out": outs,
         "rows": np.repeat(grid.heights, len(grid.widths)),
     }
-    cycles = (grid.ends - grid.begins).ravel() * _INSTRUCTIONS // 2
-    graph.add_vertices(step, f"snnref::SumRows<{out.type}>", tiles, fields, cycles)
+    graph.add_vertices(step, f"snnref::SumRows<{out.type}>", tiles, fields)
     program.add(ipu.Execute(step))
     return out.flatten() if last else sum_rows(graph, out, dtype, program, name)
 
@@ -82,7 +78,6 @@ class Recurrence:
         self._tiles = target.num_tiles - 1 - np.arange(len(self._g)) % target.num_tiles
         self._samples = self._vectors.heights[self._g]
         self._targets, self._sources = (self._weights.widths[k] for k in (self._p, self._q))
-        self._cycles = self._samples * self._targets * self._sources * _INSTRUCTIONS // 2
 
         self._stored = graph.add_variable(dtype, neurons * neurons, "recurrent")
         graph.set_tile_mapping(self._weights.blocks(self._stored), self._tiles[self._g == 0])
@@ -110,8 +105,7 @@ class Recurrence:
         height, width = self._targets[first], self._sources[first]
         blocks = {"in": self._weights.blocks(self._stored), "out": self._weights.blocks(copy)}
         fields = {**blocks, "height": height, "width": width}
-        name, cycles = f"snnref::Transpose<{self._dtype}>", height * width * _INSTRUCTIONS
-        graph.add_vertices(step, name, self._tiles[first], fields, cycles)
+        graph.add_vertices(step, f"snnref::Transpose<{self._dtype}>", self._tiles[first], fields)
         start.add(ipu.Execute(step))
         return copy
 
@@ -136,7 +130,7 @@ class Recurrence:
             "width": grid.widths[outer],
         }
         name = f"snnref::Product<{self._dtype}>"
-        graph.add_vertices(step, name, self._tiles, fields, self._cycles)
+        graph.add_vertices(step, name, self._tiles, fields)
         return grid.as_matrix(partials).reshape(partials.shape)
 
     def gradient(
@@ -164,6 +158,6 @@ class Recurrence:
             "width": self._sources,
         }
         name = f"snnref::OuterProduct<{self._dtype}>"
-        graph.add_vertices(step, name, self._tiles, fields, self._cycles)
+        graph.add_vertices(step, name, self._tiles, fields)
         total = sum_rows(graph, totals, self._dtype, end, "grad_recurrent")
         return self._weights.as_matrix(total).reshape(self.matrix.shape)

@@ -89,7 +89,7 @@ class Launch:
         fields = {field: self._connect(field, inputs) for field in wiring.roles}
         graph.add_codelets(wiring.path, flags=wiring.flags)
         step = graph.add_compute_set(wiring.name)
-        graph.add_vertices(step, wiring.name, self._tiles, fields, shape[0] * self._sizes["lanes"])
+        graph.add_vertices(step, wiring.name, self._tiles, fields)
         self.engine = running.start(graph, ipu.Execute(step), numerics, options)
 
     def _cut(self) -> Grid:

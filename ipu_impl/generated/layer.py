@@ -13,7 +13,6 @@ from ipu_impl.generated.call import ModelCall
 from ipu_impl.lanes import Lanes
 from ipu_impl.layer import Built, build
 from ipu_impl.linear import Recurrence, sum_rows
-from snnref.tracing.graph import ordered
 from snnref.tracing.printing.poplar import Edge, Vertex
 from snnref.tracing.printing.schedule import Outer
 
@@ -75,11 +74,8 @@ class ModelLayer(Lanes):
                 fields[self._source.fields[edge.key]] = self._edges[edge.key]
             if stepwise:
                 fields["clock"] = self._add_clock(start)
-            # A rough count: an instruction for each operation, load and store.
-            work = len(ordered(vertex.stage.writes.values())) + len(vertex.stage.writes)
-            cycles = widths * work * (1 if stepwise else self._steps)
             neurons = graph.add_compute_set(vertex.name.lower())
-            graph.add_vertices(neurons, self._class_of(vertex), self._tiles, fields, cycles)
+            graph.add_vertices(neurons, self._class_of(vertex), self._tiles, fields)
             step.add(ipu.Execute(neurons))
             if vertex.stage.products:
                 products = graph.add_compute_set(f"products after {vertex.name.lower()}")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 import re
 from pathlib import Path
 from typing import Sequence
 
-from ipu_emulator.compiler import externals, frames, toolchain
+from ipu_emulator.compiler import counting, externals, frames, toolchain
 from ipu_emulator.compiler.instrument import Instrumenter
 from ipu_emulator.compiler.ir import Module, is_external
 from ipu_emulator.compiler.reflect import VertexType, reflect
@@ -41,11 +42,15 @@ _CHECKED = ["-D__IPU_EMULATOR_CHECKS__", "-Xclang", "-disable-lifetime-markers"]
 
 @dataclasses.dataclass(frozen=True)
 class Mode:
-    """All that a library depends on apart from its source. ``rounding`` is ``round_halves``'s."""
+    """All that a library depends on apart from its source.
+
+    ``rounding`` is ``round_halves``'s. With ``counts``, unchecked code counts its instructions.
+    """
 
     checks: bool = True
     rounding: str = "runtime"
     workers: int = 6
+    counts: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -192,7 +197,16 @@ def _wrap_indices(module: Module, everywhere: bool) -> None:
 def build(
     codelets: Codelets, source: bytes, names: Sequence[str], mode: Mode, scratch: Path
 ) -> Library:
-    """Leave the library in ``scratch``."""
+    """Leave the library in ``scratch``. What is counted is the tile's code, if that can run."""
+    if mode.counts:
+        with contextlib.suppress(CompileError):
+            return _build(codelets.with_flags("-D__IPU__"), source, names, mode, scratch)
+    return _build(codelets, source, names, mode, scratch)
+
+
+def _build(
+    codelets: Codelets, source: bytes, names: Sequence[str], mode: Mode, scratch: Path
+) -> Library:
     front_end(codelets, source, names, mode, scratch)
     libraries = (f"{toolchain.PACKAGE}/", f"{toolchain.zig_folder()}/", f"{scratch}/", _GENERATED)
     headers = {path: toolchain.file_digest(path) for path in _headers(scratch, libraries)}
@@ -208,10 +222,12 @@ def build(
     instrumenter = Instrumenter(module, libraries)
     if mode.checks:
         instrumenter.run()
+    if mode.counts:
+        module, types = counting.with_counters(module, types, scratch)
     round_halves(module, mode.rounding)
     (scratch / "edited.ll").write_text(module.text(hints=not mode.checks), encoding="ascii")
     path = toolchain.shared_library(
-        scratch / "edited.ll", ["-O1" if mode.checks else "-O3", "-w"], scratch
+        scratch / "edited.ll", ["-O1" if mode.checks or mode.counts else "-O3", "-w"], scratch
     )
     return Library(
         str(path), types, headers, tuple(instrumenter.files), instrumenter.wide, stateful

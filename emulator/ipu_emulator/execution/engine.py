@@ -13,7 +13,7 @@ import numpy as np
 from ipu_emulator.checks import allowed, switch
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.errors import GraphError
-from ipu_emulator.execution import worker
+from ipu_emulator.execution import counting, worker
 from ipu_emulator.execution.diagnosis import explain
 from ipu_emulator.execution.image import REPORT, Image
 from ipu_emulator.execution.memory import SharedMemory, Window
@@ -60,7 +60,7 @@ class Engine:
         seed, checks = whole(seed, "seed", 0, 2**64 - 1), switch(checks)
         if not isinstance(timeout, (int, float)) or not timeout > 0:
             raise GraphError(f"timeout is a positive number of seconds, not {timeout!r}")
-        self._timeout = timeout
+        self._timeout, self._extent = timeout, graph.extent
         self._programs = as_programs(programs)
         rounding = "runtime" if checks or numerics.rounding != "nearest" else numerics.overflow
         mode = Mode(checks, rounding, graph.target.workers)
@@ -186,9 +186,17 @@ class Engine:
     def _print(self, text: str) -> None:
         sys.stdout.write(text)
 
-    def profile(self, index: int = 0) -> Profile:
-        """Count what one run of a program needs and moves. Nothing has to run for this."""
-        return measure(self._plan, leaves(self._programs[self._program(index)]))
+    def profile(self, index: int = 0, count: bool = True) -> Profile:
+        """What one run of a program needs and moves. The engine is left as it is.
+
+        With ``count``, vertices that have no estimate are run on a copy of the engine's values.
+        """
+        program = self._programs[self._program(index)]
+        return measure(self._plan, leaves(program), self._count(program) if count else None)
+
+    def _count(self, program: Program) -> counting.Counts:
+        values = self._memory and self._memory.bytes[: self._extent]
+        return counting.count(self._plan, program, values, self.floating_point)
 
     def close(self) -> None:
         """Free the tiles' memory. Garbage collection does the same."""

@@ -31,6 +31,7 @@ class Image:
         blocks: what to write, and where.
         programs, settings, report: the addresses of those tables.
         groups: each group, by the number that a report gives, with its fields in table order.
+        objects: the address of each group's vertices.
         entries: the library and position of each class, by the number that a group gives.
         bound: where each group notes that its pointers are set, which a new worker must clear.
         nodes: for each compute set and other program, the address of its count of runs.
@@ -43,6 +44,7 @@ class Image:
         self.size = plan.graph.extent
         self.blocks: list[tuple[int, Array]] = []
         self.groups: list[tuple[Group, list[Field]]] = []
+        self.objects: list[int] = []
         self.bound: list[int] = []
         self._classes = {name: k for k, name in enumerate(plan.compiled)}
         self.entries = list(plan.compiled.values())
@@ -151,10 +153,11 @@ class Image:
             given[field.offset : field.offset + field.size] = 1
         fields = self._words(*(word for e in edges for word in self._field(e)))
         self._make_room(edges, count, kind.size)
+        self.objects.append(self._put(objects, 64))
         address = self._words(
             *(len(self.groups), self._classes[kind.name], count, kind.multi, kind.size),
             *(
-                self._put(objects, 64),
+                self.objects[-1],
                 self._put(given),
                 self._put(group.tiles),
                 len(edges),

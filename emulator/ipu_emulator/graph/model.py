@@ -199,7 +199,7 @@ class Graph:
 
         An edge takes ``Regions`` with a part for each vertex, or a tensor or list of rows that all
         share. Plain state and ``cycles``, the estimate of a vertex's run time in tile cycles, take
-        one value, or one for each vertex.
+        one value, or one for each vertex. Where ``cycles`` is 0, a profile counts them.
         """
         if not isinstance(compute_set, ComputeSet) or compute_set.graph is not self:
             raise GraphError(f"{compute_set!r} is not a compute set of this graph")

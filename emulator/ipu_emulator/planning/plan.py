@@ -120,7 +120,8 @@ class Plan:
         sets = [leaf for leaf in used if isinstance(leaf, ComputeSet)]
         names = (part.name for compute_set in sets for part in compute_set.vertices)
         self.compiled = compile_vertices(graph.codelets, names, mode)
-        self.steps = {s: Step(s, bind(s, self.compiled, mode.checks)) for s in sets}
+        lenient = mode.checks or mode.counts
+        self.steps = {s: Step(s, bind(s, self.compiled, lenient)) for s in sets}
 
         constants = [v for v in graph.variables if v.constant and v.size]
         self._constants = Runs(

@@ -1,8 +1,9 @@
-"""What a program needs and moves, counted from the graph alone, so that it repeats exactly."""
+"""What a program needs and moves. Nothing is timed, so it repeats exactly."""
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 import math
 import os
@@ -12,12 +13,13 @@ from typing import Any, Iterable
 import numpy as np
 
 from ipu_emulator.compiler.build import Mode
+from ipu_emulator.execution import counting
 from ipu_emulator.files import replace_file
 from ipu_emulator.graph import runs
 from ipu_emulator.graph.model import ComputeSet, Graph
 from ipu_emulator.graph.program import Copy, Leaf, Program, as_programs, leaves
 from ipu_emulator.graph.runs import Array, integers, offsets
-from ipu_emulator.graph.target import Target
+from ipu_emulator.graph.target import FloatingPoint, Target
 from ipu_emulator.graph.tensor import Variable
 from ipu_emulator.planning.plan import Plan, Step
 from ipu_emulator.profiling.exchange import Exchange, Phase
@@ -25,11 +27,16 @@ from ipu_emulator.profiling.exchange import Exchange, Phase
 VERSION = 1
 
 LOCAL_BYTES_PER_CYCLE = 8  # of a copy within a tile
+#: What a tile spends on starting a compute set of counted vertices, and on waiting for its end.
+COMPUTE_SET_CYCLES = 180
 
 
 @dataclasses.dataclass(frozen=True)
 class StepProfile:
-    """One compute set or copy. Every figure is for a single one of its ``runs``."""
+    """One compute set or copy. Every figure is for a single one of its ``runs``.
+
+    ``operations`` is all its vertices' instructions, or ``None`` if they were not counted.
+    """
 
     name: str
     runs: int
@@ -40,6 +47,7 @@ class StepProfile:
     inter_ipu_bytes: int
     compute_cycles: int
     exchange_cycles: int
+    operations: int | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -99,7 +107,11 @@ class Profile:
             "balance": self.balance,
             "estimated_cycles": self.estimated_cycles,
             "steps": [
-                {f"estimated_{k}" if k.endswith("cycles") else k: v for k, v in vars(step).items()}
+                {
+                    f"estimated_{name}" if name.endswith("cycles") else name: value
+                    for name, value in vars(step).items()
+                    if value is not None
+                }
                 for step in self.steps
             ],
             "tiles": {
@@ -135,9 +147,14 @@ class Profile:
         figure.suptitle(
             f"Emulator: {self.target.num_ipus} x {self.target.tiles_per_ipu:,} tiles, in rows. "
             f"{self.on_chip_bytes:,} bytes on chip, {self.inter_ipu_bytes:,} between IPUs, "
-            f"balance {self.balance:.0%}, {self.estimated_cycles:,} cycles (estimate)"
+            f"balance {self.balance:.0%}, {about(self.estimated_cycles)} cycles (estimate)"
         )
         replace_file(path, figure.savefig)
+
+
+def about(cycles: int) -> str:
+    """An estimate as it is printed: to two digits, of which the second is already in doubt."""
+    return f"{round(cycles, 2 - len(str(cycles))):,}"
 
 
 def _tile_grid(target: Target, values: Array) -> Array:
@@ -156,17 +173,21 @@ def _share(part: int, total: int) -> float:
     return round(int(part) / int(total), 6) if total else 1.0
 
 
-def _vertex_cycles(step: Step, target: Target) -> Array:
+def _vertex_cycles(step: Step, target: Target, counts: list[counting.Counted]) -> Array:
     """MultiVertices run one after another; single vertices are shared among the workers."""
-    multi, single, longest = np.zeros((3, target.num_tiles), np.int64)
-    for group in step.groups:
-        np.add.at(multi if group.compiled.type.multi else single, group.tiles, group.cycles)
+    fixed, multi, single, longest = np.zeros((4, target.num_tiles), np.int64)
+    for group, counted in itertools.zip_longest(step.groups, counts):
+        cycles = group.cycles
+        if counted:  # the workers take turns, so a slot lasts a cycle for each
+            fixed[group.tiles[cycles == 0]] = COMPUTE_SET_CYCLES
+            cycles = np.where(cycles == 0, counted.slots * target.workers, cycles)
+        np.add.at(multi if group.compiled.type.multi else single, group.tiles, cycles)
         if not group.compiled.type.multi:
-            np.maximum.at(longest, group.tiles, group.cycles)
-    return multi + np.maximum(longest, -(-single // target.workers))
+            np.maximum.at(longest, group.tiles, cycles)
+    return fixed + multi + np.maximum(longest, -(-single // target.workers))
 
 
-def _execute(exchange: Exchange, step: Step) -> tuple[list[Phase], Array]:
+def _execute(exchange: Exchange, step: Step) -> list[Phase]:
     tile_map = exchange.tile_map
     reads = np.repeat(
         [e.field.direction != "output" for _, e in step.fields], np.diff(step.firsts)
@@ -174,7 +195,7 @@ def _execute(exchange: Exchange, step: Step) -> tuple[list[Phase], Array]:
     before = exchange.fetch(step.tiles[reads], step.runs.take(reads))
     written, homes, counts = tile_map.pieces(step.runs.take(slice(step.writes)))
     after = exchange.transfer(np.repeat(step.tiles[: step.writes], counts), homes, written)
-    return [before, after], _vertex_cycles(step, tile_map.graph.target)
+    return [before, after]
 
 
 def _copy(exchange: Exchange, copy: Copy) -> tuple[list[Phase], Array]:
@@ -198,7 +219,9 @@ def is_counted(leaf: Leaf) -> bool:
     return isinstance(leaf, ComputeSet) or (isinstance(leaf, Copy) and leaf.stream is None)
 
 
-def measure(plan: Plan, work: Iterable[tuple[Leaf, int]]) -> Profile:
+def measure(
+    plan: Plan, work: Iterable[tuple[Leaf, int]], counts: counting.Counts | None = None
+) -> Profile:
     """``work`` says what runs, and how often."""
     exchange, target = Exchange(plan.tile_map), plan.graph.target
     times: Counter[Any] = Counter()
@@ -208,13 +231,15 @@ def measure(plan: Plan, work: Iterable[tuple[Leaf, int]]) -> Profile:
     steps = []
     received, busy = np.zeros((2, target.num_tiles), np.int64)
     for leaf, count in times.items():
+        counted = (counts or {}).get(leaf, [])
         if isinstance(leaf, Copy):
             name, tiles = _copy_name(leaf), integers([])
             phases, cycles = _copy(exchange, leaf)
         else:
             name = leaf.name
             tiles = np.concatenate([integers([]), *(g.tiles for g in plan.steps[leaf].groups)])
-            phases, cycles = _execute(exchange, plan.steps[leaf])
+            phases = _execute(exchange, plan.steps[leaf])
+            cycles = _vertex_cycles(plan.steps[leaf], target, counted)
         arriving: Array = sum(phase.received for phase in phases)
         far = sum(int(phase.imported.sum()) for phase in phases)
         received += count * arriving
@@ -230,12 +255,18 @@ def measure(plan: Plan, work: Iterable[tuple[Leaf, int]]) -> Profile:
                 inter_ipu_bytes=far,
                 compute_cycles=int(cycles.max()),
                 exchange_cycles=sum(phase.cycles() for phase in phases),
+                operations=sum(int(c.operations.sum()) for c in counted) if counted else None,
             )
         )
     return Profile(target, dict(plan.memory), received, busy, tuple(steps))
 
 
-def profile(graph: Graph, program: Program) -> Profile:
-    """Check a graph and profile one run of a program, with no engine and no memory for tensors."""
+def profile(graph: Graph, program: Program, count: bool = True) -> Profile:
+    """Check a graph and profile one run of a program, with no engine.
+
+    With ``count``, vertices that have no estimate are run on the initial values, and zeros for the
+    rest. If none has to be, this needs no memory for tensors.
+    """
     plan = Plan(graph, as_programs([program]), Mode(workers=graph.target.workers))
-    return measure(plan, leaves(program))
+    counts = counting.count(plan, program, None, FloatingPoint()) if count else None
+    return measure(plan, leaves(program), counts)
