@@ -40,7 +40,6 @@ constexpr unsigned kForwardIn = between(kBeta, kX), kForwardOut = between(kSpike
 constexpr unsigned kBackwardIn = between(kBeta, kSpikes0) | between(kSavedH, kDI);
 constexpr unsigned kBackwardOut = between(kGradX, kGradSpikes0);
 
-template <typename T> using Row = poplar::Vector<T, poplar::VectorLayout::SPAN, 8>;
 template <typename Field> using Rows = poplar::Vector<Field, poplar::VectorLayout::ONE_PTR>;
 
 constexpr unsigned rowOf(unsigned rows, unsigned edge) {

@@ -1,63 +1,73 @@
 // The recurrent product, its weight gradient, and sums over the batch. All accumulate in float.
-#include "lanes.hpp"
+#include "packs.hpp"
 
 namespace snnref {
 
-// A matrix that is read one element at a time: a[m, k] is data[m * down + k * across].
-template <typename T> struct Strided {
-  const T *data;
-  unsigned down, across;
-};
-
 constexpr unsigned kBand = 4; // the rows of a product that share each load
 
-// Hands `finish` one group of each of rows [top, top + rows) of a @ b.
-template <typename T, typename Finish>
-SNNREF_INLINE void multiplyBand(Strided<T> a, const T *b, unsigned depth, unsigned width,
-                                unsigned top, unsigned rows, Group group, Finish finish) {
-  Floats sums[kBand] = {};
-  for (unsigned k = 0; k < depth; ++k) {
-    const Floats row = load(b, group.shifted(k * width));
-#pragma unroll
-    for (unsigned m = 0; m < kBand; ++m)
-      if (m < rows)
-        sums[m] += static_cast<float>(a.data[(top + m) * a.down + k * a.across]) * row;
+// One pack of Height rows of out, = or += a @ b. a[m, k] is a[m * down + k * across].
+template <unsigned Height, unsigned Count, bool Add, typename T>
+SNNREF_INLINE void multiplyBand(const T *a, unsigned down, unsigned across, const T *b, float *out,
+                                unsigned depth, unsigned width) {
+  using Lanes = Pack<T, Count>;
+  using Sums = Pack<float, Count>;
+  typename Lanes::Wide first = {}, second = {}, third = {}, fourth = {};
+  for (unsigned k = 0; k < depth; ++k, a += across, b += width) {
+    const auto row = Lanes::widen(Lanes::load(b));
+    first += static_cast<float>(a[0]) * row;
+    if constexpr (Height == kBand) {
+      second += static_cast<float>(a[down]) * row;
+      third += static_cast<float>(a[2 * down]) * row;
+      fourth += static_cast<float>(a[3 * down]) * row;
+    }
   }
 #pragma unroll
-  for (unsigned m = 0; m < kBand; ++m)
-    if (m < rows)
-      finish(group.shifted((top + m) * width), sums[m]);
+  for (unsigned m = 0; m < Height; ++m, out += width) {
+    const auto sum = m == 0 ? first : m == 1 ? second : m == 2 ? third : fourth;
+    Sums::store(out, Add ? Sums::load(out) + sum : sum);
+  }
 }
 
-// a @ b is [height, width]. The workers take its bands in turn.
-template <typename T, typename Finish>
-SNNREF_INLINE void multiply(Strided<T> a, const T *b, unsigned height, unsigned depth,
-                            unsigned width, unsigned worker, Finish finish) {
+// One pack of a band. The last band may have fewer `rows`.
+template <unsigned Count, bool Add, typename T>
+SNNREF_INLINE void multiplyRows(const T *a, unsigned down, unsigned across, const T *b, float *out,
+                                unsigned rows, unsigned depth, unsigned width) {
+  if (rows >= kBand)
+    return multiplyBand<kBand, Count, Add>(a, down, across, b, out, depth, width);
+  for (unsigned m = 0; m < rows; ++m)
+    multiplyBand<1, Count, Add>(a + m * down, down, across, b, out + m * width, depth, width);
+}
+
+// a @ b is [height, width]. The workers take its bands in turn, a pack of columns at a time.
+template <bool Add, typename T>
+SNNREF_INLINE void multiply(const T *a, unsigned down, unsigned across, const T *b, float *out,
+                            unsigned height, unsigned depth, unsigned width, unsigned worker) {
   constexpr unsigned workers = poplar::MultiVertex::numWorkers();
   const unsigned bands = (height + kBand - 1) / kBand;
+  const unsigned packed = width % kWholeRow<T> == 0 ? width - width % kPack<T> : 0;
   unsigned band = worker;
-  for (unsigned first = 0; first < width; first += kWidth, band -= bands)
+  for (unsigned first = 0; first < width; first += first < packed ? kPack<T> : 1, band -= bands)
     for (; band < bands; band += workers) {
-      const unsigned top = band * kBand, rows = height - top, count = width - first;
-      if (rows >= kBand && count >= kWidth) // constant sizes keep the sums in registers
-        multiplyBand(a, b, depth, width, top, kBand, {first, kWidth}, finish);
+      const unsigned top = band * kBand, rows = height - top;
+      const T *const left = a + top * down;
+      float *const to = out + top * width + first;
+      if (first < packed)
+        multiplyRows<kPack<T>, Add>(left, down, across, b + first, to, rows, depth, width);
       else
-        multiplyBand(a, b, depth, width, top, rows, {first, count < kWidth ? count : kWidth},
-                     finish);
+        multiplyRows<1, Add>(left, down, across, b + first, to, rows, depth, width);
     }
 }
 
 // out = in @ weights
 template <typename T> class Product : public poplar::MultiVertex {
 public:
-  Read<T> in;         // [batch, depth]
-  Read<T> weights;    // [depth, width]
-  Written<float> out; // [batch, width]
+  Read<T> in;                     // [batch, depth]
+  poplar::Input<Row<T>> weights;  // [depth, width]
+  poplar::Output<Row<float>> out; // [batch, width]
   unsigned batch, depth, width;
 
   bool compute(unsigned worker) {
-    multiply<T>({&in[0], depth, 1}, &weights[0], batch, depth, width, worker,
-                [&](Group group, Floats sum) { store(out, group, sum); });
+    multiply<false>(&in[0], depth, 1, &weights[0], &out[0], batch, depth, width, worker);
     return true;
   }
 };
@@ -65,14 +75,13 @@ public:
 // total += transpose(left) @ right
 template <typename T> class OuterProduct : public poplar::MultiVertex {
 public:
-  Read<T> left;         // [batch, height]
-  Read<T> right;        // [batch, width]
-  Updated<float> total; // [height, width]
+  Read<T> left;                    // [batch, height]
+  poplar::Input<Row<T>> right;     // [batch, width]
+  poplar::InOut<Row<float>> total; // [height, width]
   unsigned batch, height, width;
 
   bool compute(unsigned worker) {
-    multiply<T>({&left[0], 1, height}, &right[0], height, batch, width, worker,
-                [&](Group group, Floats sum) { store(total, group, load(total, group) + sum); });
+    multiply<true>(&left[0], 1, height, &right[0], &total[0], height, batch, width, worker);
     return true;
   }
 };

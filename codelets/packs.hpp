@@ -8,6 +8,9 @@
 
 namespace snnref {
 
+// Packs are loaded from an edge that starts on 64 bits.
+template <typename T> using Row = poplar::Vector<T, poplar::VectorLayout::SPAN, 8>;
+
 // Count lanes of T. `Wide` holds them as floats, and `Native` as the tile computes with them.
 template <typename T, unsigned Count> struct Pack {
   using Element = T;

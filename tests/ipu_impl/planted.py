@@ -17,33 +17,31 @@ class Fault(NamedTuple):
 
 
 FAULTS = {
-    "fires at a tie": Fault("forward.cpp", "h >= level : h > level", "h >= level : h >= level"),
+    "fires at a tie": Fault("lif.cpp", "h >= threshold : h > threshold", "h >= threshold : h >= threshold"),
     "reset inside the decay": Fault(
-        "forward.cpp", "is(kBeforeDecay) ? u : reset(u, last.z)", "u - beta * threshold * last.z"
+        "lif.cpp", "early ? u : reset(rule, u, z, threshold, v_reset)", "u - beta * threshold * z"
     ),
-    "synapse bypassed": Fault(
-        "forward.cpp", "u = integrate(last, i);", "u = integrate(last, x);", "paper.cuba"
-    ),
-    "input a step late": Fault("forward.cpp", "column.get(x, t)", "column.get(x, t ? t - 1 : 0)"),
-    "starting spikes lost": Fault("forward.cpp", "value(block.spikes0, group)", "all(0)"),
+    "synapse bypassed": Fault("lif.cpp", "times(gain, i) : i", "times(gain, input) : input", "paper.cuba"),
+    "input a step late": Fault("lif.cpp", "x + t * x_stride", "x + (t ? t - 1 : 0) * x_stride"),
+    "starting spikes lost": Fault("lif.cpp", "steady<Lanes>(vertex.in, in, kSpikes0, lane)", "Values{}"),
     "surrogate not squared": Fault(
-        "backward.cpp", "((1.0f + distance) * (1.0f + distance))", "(1.0f + distance)"
+        "lif.cpp", "((1.0f + distance) * (1.0f + distance))", "(1.0f + distance)"
     ),
     "adjoint decays by alpha": Fault(
-        "backward.cpp", "d.potential = beta * d_u;", "d.potential = alpha * d_u;", "paper.cuba"
+        "lif.cpp", "d.potential = beta * d_u;", "d.potential = alpha * d_u;", "paper.cuba"
     ),
     "threshold gradient misses the reset": Fault(
-        "backward.cpp", "sums.add(kThreshold, -(d * z));", ""
+        "lif.cpp", "sums.add(kThreshold, -(d * z));", ""
     ),
     "gradient of beta from the new potential": Fault(
-        "backward.cpp", "d_u * decaying(last)", "d_u * decaying(now)"
+        "lif.cpp", "d_u * decaying(last)", "d_u * decaying(now)"
     ),
     "batch sum drops a sample": Fault("linear.cpp", "r = 0; r < rows", "r = rows > 1; r < rows"),
     "product drops its last term": Fault(
         "linear.cpp", "k < depth; ++k", "k + 1 < depth; ++k", "paper.rlif_full"
     ),
     "weight gradient keeps one step": Fault(
-        "linear.cpp", "load(total, group) + sum", "sum", "paper.rlif_full"
+        "linear.cpp", "Sums::load(out) + sum", "sum", "paper.rlif_full"
     ),
 }
 
@@ -52,7 +50,7 @@ def planted_backend(name: str, folder: Path):
     """The emulator backend on a copy of the codelets, made under ``folder``, with one fault."""
     fault, copy = FAULTS[name], Path(folder) / name.replace(" ", "_")
     copy.mkdir(parents=True, exist_ok=True)
-    files = (fault.file, "block.hpp", "neuron.hpp", "lanes.hpp")
+    files = (fault.file, *(path.name for path in ipu_codelets.FOLDER.glob("*.hpp")))
     texts = {file: (ipu_codelets.FOLDER / file).read_text() for file in files}
     assert "".join(texts.values()).count(fault.old) == 1, f"{fault.old!r} must occur exactly once"
     for file, text in texts.items():
