@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ipu_impl import functional, spikegen, surrogate, utils
+    from ipu_impl.generated.module import Neurons
     from ipu_impl.graded import GradedSpikes
     from ipu_impl.modules import Leaky, RLeaky, RSynaptic, Synaptic
     from ipu_impl.running import options
@@ -22,6 +23,7 @@ __all__ = [
     "RSynaptic",
     "Synaptic",
     "GradedSpikes",
+    "Neurons",
     "functional",
     "options",
     "spikegen",
@@ -31,7 +33,7 @@ __all__ = [
 ]
 
 _SUBMODULES = ("functional", "poptorch", "spikegen", "surrogate", "utils")
-_HOMES = {"GradedSpikes": "graded", "options": "running", "vertex_backend": "vertex"}
+_HOMES = {"GradedSpikes": "graded", "Neurons": "generated.module", "options": "running", "vertex_backend": "vertex"}
 
 
 def __getattr__(name: str) -> Any:

@@ -118,7 +118,7 @@ def test_the_first_releases_graph_and_profile_still_hold(monkeypatch):
     monkeypatch.chdir(HERE)
     graph, programs = ipu.deserialize((HERE / "version1.graph").read_text())
     stored = json.loads((HERE / "version1.profile.json").read_text())
-    assert ipu.profile(graph, programs[0]).to_dict() == stored
+    assert ipu.profile(graph, programs[0], count=False).to_dict() == stored
     totals = []
     for engine in (ipu.Engine(graph, programs), ipu.Engine(*mixed_graph())):
         engine.run(0)

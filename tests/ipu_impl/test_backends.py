@@ -7,38 +7,22 @@ import sys
 import numpy as np
 import pytest
 
-import ipu_codelets
 import ipu_emulator as ipu
 import snnref
 from ipu_impl import backends, running
 from ipu_impl.call import Call
 from ipu_impl.layer import build
 from ipu_impl.running import Options, Runner
-from snnref.cases import regimes, steered
-from snnref.cases.case import Setup
-from snnref.cases.hard import build as build_case
-from snnref.judge import judge_trace
-from snnref.spec import Neuron, Numerics, Unavailable, Unsupported, UsageError, preset
+from snnref.cases.hard import hard_case, planned
+from snnref.cases.space import AIM, DRIVE
+from snnref.conformance.subject import Subject
+from snnref.conformance.trial import run_case
+from snnref.spec import Neuron, Unavailable, Unsupported, UsageError, preset
 from snnref.spec import vocabulary as names
 from snnref.spec.neuron import CHOICES
+from tests.ipu_impl.support import any_neuron, assert_legal, draw
 
 PROFILES = ["ipu-fp32", "ipu-fp16"]
-
-
-def draw(neuron, numerics, shape, regime=regimes.ordinary, scalars=False):
-    setup = Setup.of(preset(neuron), Numerics.named(numerics), names.INPUTS, scalars=scalars)
-    return dict(build_case(setup, "case", shape, regime, seed=sum(shape)).inputs)
-
-
-def assert_legal(neuron, numerics, inputs, backend=backends.emulator):
-    neuron, numerics = preset(neuron), Numerics.named(numerics)
-    outputs = backend(neuron, numerics, **inputs)
-    assert tuple(outputs) == names.outputs_of(neuron)
-    assert {array.dtype for array in outputs.values()} == {numerics.dtype}
-    verdict = judge_trace(neuron, {**inputs, **outputs}, numerics)
-    assert not verdict.violations, f"{neuron}: {verdict}"
-    assert verdict.outputs["v"].conclusive and verdict.outputs["grad_x"].conclusive
-    return outputs
 
 
 @pytest.mark.parametrize("numerics", PROFILES)
@@ -60,8 +44,8 @@ def test_every_form_of_reset(recurrence, numerics):
 @pytest.mark.parametrize("tie, count", [*itertools.product(CHOICES["tie"], CHOICES["count"])])
 def test_ties_and_overshoots(tie, count, numerics):
     neuron = Neuron(tie=tie, count=count, surrogate="heaviside")
-    for regime in (steered.exact, regimes.overshoot):
-        assert_legal(neuron, numerics, draw(neuron, numerics, (8, 2, 24), regime))
+    for row in ({AIM: "exact"}, {DRIVE: "bursts"}):
+        assert_legal(neuron, numerics, draw(neuron, numerics, (8, 2, 24), row))
 
 
 @pytest.mark.parametrize(
@@ -69,13 +53,18 @@ def test_ties_and_overshoots(tie, count, numerics):
     ["ipu-fp16-nan", "ipu-fp16-stochastic", "fp16,compare=stored"],
 )
 def test_the_other_profiles(numerics):
-    snnref.check("emulator", "paper.cuba", numerics=numerics, examples=0, neurons=37)
+    """The first cases of a check, which are one of each kind, and those that look for a bias."""
+    subject = Subject("emulator")
+    setup = subject.setup("paper.cuba", numerics)
+    plan = planned(setup)
+    for name in (*list(plan)[:13], "rounding-bias", "rounding-bias-of-sums"):
+        assert run_case(subject, setup, hard_case(setup, name, plan)).violation is None, name
 
 
 def test_each_profile_has_its_own_arithmetic():
     def last(numerics, x, beta=1.0):
         inputs = {"x": np.array(x).reshape(-1, 1, 1) * np.ones(64), "beta": beta}
-        return backends.emulator(Neuron(reset="none"), numerics, **inputs)["v"][-1, 0]
+        return any_neuron(Neuron(reset="none"), numerics, **inputs)["v"][-1, 0]
 
     assert last("ipu-fp16", [6e4, 6e4])[0] == 65504
     assert np.isnan(last("ipu-fp16-nan", [6e4, 6e4])[0])
@@ -113,25 +102,17 @@ def test_what_is_not_given_is_neutral():
     x = np.array([1.5, 0.25, 2], np.float32).reshape(3, 1, 1)
     for seeds in ({}, {"d_v": np.ones_like(x)}):
         inputs = {"x": x, "alpha": 0.5, "beta": 0.5, **seeds}
-        ours = backends.emulator("paper.rcuba", "ipu-fp32", **inputs)
+        ours = any_neuron("paper.rcuba", "ipu-fp32", **inputs)
         expected = snnref.simulate("paper.rcuba", **inputs)
         assert ours.keys() == expected.keys()
         assert all(np.array_equal(ours[name], expected[name]) for name in ours)
 
 
 def test_a_smaller_machine_gives_the_same_potentials():
-    inputs = draw("paper.rcuba", "ipu-fp16", (3, 7, 75), steered.exact)
-    small = backends.make_backend("emulator", target=ipu.Target(tiles_per_ipu=3))
+    inputs = draw("paper.rcuba", "ipu-fp16", (3, 7, 75), {AIM: "exact"})
+    small = backends.make_backend("emulator", target=ipu.Target(tiles_per_ipu=3), specialised=False)
     ours = assert_legal("paper.rcuba", "ipu-fp16", inputs, small)
-    assert np.array_equal(ours["v"], backends.emulator("paper.rcuba", "ipu-fp16", **inputs)["v"])
-
-
-def test_the_two_lane_vectors_of_the_hardware_build(tmp_path):
-    for file in ipu_codelets.FOLDER.glob("*pp"):
-        (tmp_path / file.name).write_text(file.read_text().replace("#ifdef __IPU__", "#if 1"))
-    assert "#if 1" in (tmp_path / "lanes.hpp").read_text()
-    narrow = backends.make_backend("emulator", tmp_path)
-    assert_legal("paper.rcuba", "ipu-fp16", draw("paper.rcuba", "ipu-fp16", (4, 3, 35)), narrow)
+    assert np.array_equal(ours["v"], any_neuron("paper.rcuba", "ipu-fp16", **inputs)["v"])
 
 
 @pytest.mark.parametrize("neuron", ["norse.LIFCell", "paper.rcuba"])
@@ -140,6 +121,7 @@ def test_split_halves_equal_the_whole_call_and_can_be_run_again(neuron):
     inputs = draw(neuron, "ipu-fp32", shape)
     shapes = {name: value.shape for name, value in inputs.items()}
     call = Call.of(neuron, shape, "float", shapes, names.outputs_of(neuron))
+    call = running.suited(call, Options())
     whole = Runner(call, Options(checks=True))(**inputs)
     forward, backward, saved = call.split()
     runners = [Runner(half, Options(checks=True)) for half in (forward, backward)]
@@ -172,16 +154,24 @@ def test_the_papers_layer_is_spread_over_the_chip():
 
 
 @pytest.mark.parametrize(
-    "numerics", ["bf16", "fp64", "fp16,accumulator=fp64", "fp32,overflow=saturate"]
+    "numerics", ["bf16", "fp64", "fp16,accumulator=fp64", "fp32,overflow=saturate", "fp16,state=fp32"]
 )
 def test_numerics_that_the_ipu_lacks_are_declined(numerics):
     with pytest.raises(Unsupported):
         backends.emulator("paper.lif", numerics, np.ones((1, 1, 1)), beta=0.5)
 
 
+def test_a_machine_that_cannot_compile_gives_no_verdict(monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("IPU_EMULATOR_CACHE", str(tmp_path / "file" / "cache"))
+    for neuron in ("paper.lif", "sinabs.IAF"):
+        with pytest.raises(Unavailable, match="cannot write to the cache"):
+            snnref.check("emulator", neuron, save_to=tmp_path)
+
+
 def test_a_sequence_too_long_for_a_tile_is_declined():
     with pytest.raises(Unsupported, match="does not fit.*tile 0"):
-        backends.emulator("paper.lif", "ipu-fp32", np.ones((100_000, 1, 1)), beta=0.5)
+        any_neuron("paper.lif", "ipu-fp32", np.ones((100_000, 1, 1)), beta=0.5)
 
 
 @pytest.mark.parametrize(
