@@ -109,7 +109,9 @@ def main() -> int:
     for case in HARDWARE:
         cycles, note = estimate(case), "  (fitted)" * case.fitted
         error = cycles / case.cycles - 1
-        print(f"{case.vertex:12}{case.floats:7}{case.cycles:10,}{about(cycles):>10}{error:+7.0%}{note}")
+        print(
+            f"{case.vertex:12}{case.floats:7}{case.cycles:10,}{about(cycles):>10}{error:+7.0%}{note}"
+        )
     print("\nFor a lane and step: operations forward, backward and in all, and estimated cycles")
     for dtype, least in FEWER_AT_LEAST.items():
         rows = {"released": released(dtype, folder), "tuned": tuned(dtype)}

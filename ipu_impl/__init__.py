@@ -33,7 +33,12 @@ __all__ = [
 ]
 
 _SUBMODULES = ("functional", "poptorch", "spikegen", "surrogate", "utils")
-_HOMES = {"GradedSpikes": "graded", "Neurons": "generated.module", "options": "running", "vertex_backend": "vertex"}
+_HOMES = {
+    "GradedSpikes": "graded",
+    "Neurons": "generated.module",
+    "options": "running",
+    "vertex_backend": "vertex",
+}
 
 
 def __getattr__(name: str) -> Any:

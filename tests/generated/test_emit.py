@@ -7,7 +7,7 @@ import ipu_emulator as ipu
 import snnref
 from snnref.tracing.printing.identifiers import Scope
 
-AWKWARD = '''
+AWKWARD = """
 import snnref
 from snnref.ops import spike
 
@@ -15,7 +15,7 @@ from snnref.ops import spike
 def step(x, this, τ, tau, float, lanes, NULL, T):
     this = τ * this + tau * x + float - lanes * NULL
     return {"this": this, "spikes": spike(this - T)}
-'''
+"""
 
 
 def test_a_file_runs_by_itself_whatever_the_names(cli, scratch):
@@ -25,7 +25,15 @@ def test_a_file_runs_by_itself_whatever_the_names(cli, scratch):
     text = (scratch / "odd.cpp").read_text(encoding="ascii")
     assert '#include "' not in text and cli("emit", "--neuron", "odd.py:step") == (0, text)
 
-    values = {"tau_2": 0.5, "tau": 2, "float_": 1, "lanes_2": 3, "NULL_": 0.25, "T_2": 3, "this0": 0}
+    values = {
+        "tau_2": 0.5,
+        "tau": 2,
+        "float_": 1,
+        "lanes_2": 3,
+        "NULL_": 0.25,
+        "T_2": 3,
+        "this0": 0,
+    }
     fields = {name: np.full(2, value, np.float32) for name, value in values.items()}
     x = np.ones((3, 2), np.float32)
     fields.update(x=x, this_=x, spikes=x, lanes=2, steps=3)
@@ -50,13 +58,18 @@ def test_identifiers_are_distinct_and_plain():
     names = ["a_b", "a__b", "_a_b", "β", "beta", "int", "int_", "EOF", "é", "e", "名"]
     given = Scope([]).assign(names)
     assert len(set(given.values())) == len(names)
-    assert all(word.isascii() and word.isidentifier() and "__" not in word for word in given.values())
+    assert all(
+        word.isascii() and word.isidentifier() and "__" not in word for word in given.values()
+    )
     assert given["a_b"] == "a_b" and given["beta"] == "beta" and given["int"] != "int"
 
 
 @pytest.mark.parametrize(
     "arguments, words",
-    [(["--neuron", "paper.lfi"], "paper.lif"), (["model.py", "--neuron", "paper.lif"], "overwritten")],
+    [
+        (["--neuron", "paper.lfi"], "paper.lif"),
+        (["model.py", "--neuron", "paper.lif"], "overwritten"),
+    ],
 )
 def test_a_mistake_is_named(cli, arguments, words):
     status, printed = cli("emit", *arguments)

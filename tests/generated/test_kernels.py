@@ -8,6 +8,7 @@ import pytest
 import snnref
 from ipu_impl import backends
 from snnref.engine import numba_backend
+from snnref.engine.generated import layer, plan
 from snnref.models import library, model_of
 from snnref.spec import Neuron, Numerics, Unsupported
 from snnref.tracing.derivatives import RULES
@@ -16,7 +17,12 @@ from tests.generated.support import OWN, by_autograd, disagreements, draw
 
 BACKENDS = {"numba": numba_backend, "emulator": backends.emulator}
 FLOATING = {name: model for name, model in library().items() if model.signature.cotangents}
-EVERY = {**OWN, **FLOATING, "lif": model_of("paper.rcuba"), "hidden": model_of(Neuron(reset="set", report="post"))}
+EVERY = {
+    **OWN,
+    **FLOATING,
+    "lif": model_of("paper.rcuba"),
+    "hidden": model_of(Neuron(reset="set", report="post")),
+}
 #: A vertex takes a second to compile, so the tiles get the models that use every operation.
 PAIRS = [*(("numba", name) for name in EVERY), *(("emulator", name) for name in (*OWN, "hidden"))]
 
@@ -50,6 +56,8 @@ def planted(monkeypatch, op, name):
         return right(y, d * constant(1.1), *operands)
 
     monkeypatch.setitem(RULES, op, wrong)
+    monkeypatch.setattr(layer, "_plan", plan.Plan)  # equal models share their kernels
+    monkeypatch.setattr(plan, "_kernels", plan.Kernels)
     return dataclasses.replace(EVERY[name])
 
 

@@ -17,22 +17,26 @@ class Fault(NamedTuple):
 
 
 FAULTS = {
-    "fires at a tie": Fault("lif.cpp", "h >= threshold : h > threshold", "h >= threshold : h >= threshold"),
+    "fires at a tie": Fault(
+        "lif.cpp", "h >= threshold : h > threshold", "h >= threshold : h >= threshold"
+    ),
     "reset inside the decay": Fault(
         "lif.cpp", "early ? u : reset(rule, u, z, threshold, v_reset)", "u - beta * threshold * z"
     ),
-    "synapse bypassed": Fault("lif.cpp", "times(gain, i) : i", "times(gain, input) : input", "paper.cuba"),
+    "synapse bypassed": Fault(
+        "lif.cpp", "times(gain, i) : i", "times(gain, input) : input", "paper.cuba"
+    ),
     "input a step late": Fault("lif.cpp", "x + t * x_stride", "x + (t ? t - 1 : 0) * x_stride"),
-    "starting spikes lost": Fault("lif.cpp", "steady<Lanes>(vertex.in, in, kSpikes0, lane)", "Values{}"),
+    "starting spikes lost": Fault(
+        "lif.cpp", "steady<Lanes>(vertex.in, in, kSpikes0, lane)", "Values{}"
+    ),
     "surrogate not squared": Fault(
         "lif.cpp", "((1.0f + distance) * (1.0f + distance))", "(1.0f + distance)"
     ),
     "adjoint decays by alpha": Fault(
         "lif.cpp", "d.potential = beta * d_u;", "d.potential = alpha * d_u;", "paper.cuba"
     ),
-    "threshold gradient misses the reset": Fault(
-        "lif.cpp", "sums.add(kThreshold, -(d * z));", ""
-    ),
+    "threshold gradient misses the reset": Fault("lif.cpp", "sums.add(kThreshold, -(d * z));", ""),
     "gradient of beta from the new potential": Fault(
         "lif.cpp", "d_u * decaying(last)", "d_u * decaying(now)"
     ),

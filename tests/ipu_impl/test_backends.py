@@ -154,7 +154,8 @@ def test_the_papers_layer_is_spread_over_the_chip():
 
 
 @pytest.mark.parametrize(
-    "numerics", ["bf16", "fp64", "fp16,accumulator=fp64", "fp32,overflow=saturate", "fp16,state=fp32"]
+    "numerics",
+    ["bf16", "fp64", "fp16,accumulator=fp64", "fp32,overflow=saturate", "fp16,state=fp32"],
 )
 def test_numerics_that_the_ipu_lacks_are_declined(numerics):
     with pytest.raises(Unsupported):

@@ -35,7 +35,9 @@ def test_a_host_computes_the_bits_that_a_tile_does(seed):
     assert_same(on_a_host(neuron, "ipu-fp16", **inputs), any_neuron(neuron, "ipu-fp16", **inputs))
 
 
-@pytest.mark.parametrize("neuron, numerics", [("sinabs.LIF", "ipu-fp16"), ("paper.rcuba", "ipu-fp32")])
+@pytest.mark.parametrize(
+    "neuron, numerics", [("sinabs.LIF", "ipu-fp16"), ("paper.rcuba", "ipu-fp32")]
+)
 def test_compiling_the_switches_in_changes_no_value(neuron, numerics):
     inputs = draw(neuron, numerics, (4, 3, 35))
     ours = assert_legal(neuron, numerics, inputs, backends.emulator)
