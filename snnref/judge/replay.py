@@ -185,6 +185,13 @@ class Run:
         self.last: dict[str, Ball] = {}
         self.finished = self.lost = False
         self.hidden = [name for name in recurrence.states if not self._is_anchored(name)]
+        for name, anchor in recurrence.anchors.items():  # it may be solved from a hidden state
+            if name not in self.hidden and anchor.value.leaves & {
+                *map(now, self.hidden),
+                *self.hidden,
+            }:
+                self.hidden.append(name)
+        self.hidden.sort(key=list(recurrence.states).index)
 
     @classmethod
     def forward(cls, block: Block, plan: Plan, taped: bool) -> Run:

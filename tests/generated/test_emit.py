@@ -31,7 +31,7 @@ def test_a_file_runs_by_itself_whatever_the_names(cli, scratch):
         "float_": 1,
         "lanes_2": 3,
         "NULL_": 0.25,
-        "T_2": 3,
+        "T_2_": 3,
         "this0": 0,
     }
     fields = {name: np.full(2, value, np.float32) for name, value in values.items()}
