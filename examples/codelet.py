@@ -30,7 +30,7 @@ graph.set_tile_mapping(a, tiles)
 graph.set_tile_mapping(b, tiles + 472)
 step = graph.add_compute_set("scale")
 edges = {"x": a.split(), "y": b.split(), "factor": 2.0}
-graph.add_vertices(step, "Scale<half>", tiles, edges, cycles=150)
+graph.add_vertices(step, "Scale<half>", tiles, edges)
 graph.create_host_write("a", a)
 graph.create_host_read("a", a)
 
@@ -39,6 +39,6 @@ with ipu.Engine(graph, ipu.Repeat(3, ipu.Sequence(ipu.Execute(step), ipu.Copy(b,
     engine.run()
     print("doubled three times:", np.unique(engine.read("a")).tolist())
     profile = engine.profile()
-print(f"{profile.on_chip_bytes:,} bytes exchanged, {profile.estimated_cycles:,} cycles (estimate)")
+print(f"{profile.on_chip_bytes:,} bytes exchanged, {profile.printed_cycles} cycles (estimate)")
 if len(sys.argv) > 1:
     profile.plot(sys.argv[1])

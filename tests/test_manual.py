@@ -12,7 +12,13 @@ CODE = re.compile(r"```(\w*)\n(.*?)```", re.DOTALL)
 
 @pytest.mark.parametrize(
     ("page", "result"),
-    [("emulator", "engine"), ("engine", "predictions"), ("modules", "spk"), ("training", "run")],
+    [
+        ("emulator", "engine"),
+        ("engine", "predictions"),
+        ("generated", "traces"),
+        ("modules", "spk"),
+        ("training", "run"),
+    ],
 )
 def test_the_examples_run(page, result, monkeypatch):
     text, names = (ROOT / "docs" / f"{page}.md").read_text("utf-8"), {}

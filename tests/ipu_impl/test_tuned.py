@@ -1,4 +1,4 @@
-"""The tuned vertices: their builds agree, they are as lean as claimed, and the old ones still run."""
+"""The tuned vertices: their builds agree, they are lean, and the released ones still run."""
 
 import itertools
 from pathlib import Path

@@ -7,6 +7,7 @@ from typing import Any, Callable
 
 import numpy as np
 
+from ipu_emulator.execution import counting
 from ipu_emulator.execution.engine import Engine
 from ipu_emulator.graph.model import ComputeSet, Graph
 from ipu_emulator.graph.program import Leaf, Program, Sequence, leaves
@@ -46,9 +47,13 @@ class HostEngine(Engine):
         return memory[: len(memory) // 8 * 8].view(np.int64)[self._counters]
 
     @functools.cached_property
+    def _counted_at_rest(self) -> counting.Counts:
+        return counting.count(self._plan, Sequence(*self._programs), None, self.floating_point)
+
+    @functools.cached_property
     def costs(self) -> Array:
-        """The estimated cycles of each piece of ``work``."""
-        steps = measure(self._plan, ((leaf, 1) for leaf in self.work)).steps
+        """The estimated cycles of each piece of ``work``. Ask first outside a run."""
+        steps = measure(self._plan, ((leaf, 1) for leaf in self.work), self._counted_at_rest).steps
         return integers([step.compute_cycles + step.exchange_cycles for step in steps])
 
     def tiles(self, counts: Array) -> set[int]:
@@ -58,8 +63,9 @@ class HostEngine(Engine):
         return {tile for part in parts for tile in part.tiles.tolist()}
 
     def profile_so_far(self) -> Profile:
-        return measure(self._plan, zip(self.work, self.counts().tolist()))
+        counted = self._count(Sequence(*self._programs))
+        return measure(self._plan, zip(self.work, self.counts().tolist()), counted)
 
     def profile_of_all(self) -> Profile:
         """One run of each program."""
-        return measure(self._plan, leaves(Sequence(*self._programs)))
+        return measure(self._plan, leaves(Sequence(*self._programs)), self._counted_at_rest)

@@ -7,7 +7,7 @@ import textwrap
 import numpy as np
 
 from ipu_emulator.graph.runs import Array
-from ipu_emulator.profiling.steps import Profile
+from ipu_emulator.profiling.steps import Profile, about
 
 
 def _nested(words: Array) -> str:
@@ -38,13 +38,13 @@ def format_summary(profile: Profile, steps: bool) -> str:
         "Execution, of all runs so far:",
         f"  exchanged on chip: {profile.on_chip_bytes:,} B",
         f"  exchanged between IPUs: {profile.inter_ipu_bytes:,} B",
-        f"  estimated cycles: {profile.estimated_cycles:,}",
+        f"  estimated cycles: {profile.printed_cycles}",
     ]
     if steps:
         lines.append(f"  {'runs':>9} {'vertices':>9} {'bytes':>12} {'est. cycles':>12}  step")
         lines += [
             f"  {s.runs:9,} {s.vertices:9,} {s.on_chip_bytes + s.inter_ipu_bytes:12,} "
-            f"{s.compute_cycles + s.exchange_cycles:12,}  {s.name}"
+            f"{about(s.compute_cycles + s.exchange_cycles):>12}  {s.name}"
             for s in profile.steps
         ]
     return "\n".join(lines) + "\n"

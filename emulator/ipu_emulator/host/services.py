@@ -28,7 +28,7 @@ from ipu_emulator.host.printing import format_tensor
 
 _HANDLE = re.compile(r"\nservice \d+ (\w+) ?(.*)", re.DOTALL)
 _FILTERS = {"block": "profiler.blocks.filter", "set": "profiler.programs.filter"}
-_ESTIMATES = "all cycles are estimates, from setPerfEstimate and the exchange; none is measured"
+_ESTIMATES = "all cycles are estimates, from the code or setPerfEstimate; none is measured"
 NO_TRAPS = "floating-point exceptions were asked for, but the emulator does not raise them"
 
 
@@ -65,6 +65,9 @@ class Services:
         self._offsets: Array = []
         self._started: list[int] = []
         self._open: list[tuple[str, str, Array, int]] = []
+        timed = {"start", *(kind for kind, option in _FILTERS.items() if option in options)}
+        clocked = any(kind in timed for _, kind, _ in requests(engine.graph))
+        self._costs = engine.costs if clocked else None  # a run cannot stop to count
         for stream, kind, rest in requests(engine.graph):
             if kind == "buffer":
                 repeats, name = rest.split(" ", 1)
@@ -106,7 +109,7 @@ class Services:
 
     def _clock(self, counts: Array) -> int:
         self.note(_ESTIMATES)
-        return int(counts @ self.engine.costs)
+        return int(counts @ self._costs)
 
     def _end(self, kind: str, name: str, before: Array, position: int) -> None:
         option = _FILTERS[kind]

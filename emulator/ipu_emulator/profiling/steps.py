@@ -91,6 +91,11 @@ class Profile:
         return self._total("compute_cycles") + self._total("exchange_cycles")
 
     @property
+    def printed_cycles(self) -> str:
+        """The estimate, with no more digits than it deserves."""
+        return about(self.estimated_cycles)
+
+    @property
     def balance(self) -> float:
         """The share of all tiles' compute time that is not spent waiting for the slowest."""
         return _share(self.tile_cycles.sum(), self._total("compute_cycles") * self.target.num_tiles)
@@ -147,7 +152,7 @@ class Profile:
         figure.suptitle(
             f"Emulator: {self.target.num_ipus} x {self.target.tiles_per_ipu:,} tiles, in rows. "
             f"{self.on_chip_bytes:,} bytes on chip, {self.inter_ipu_bytes:,} between IPUs, "
-            f"balance {self.balance:.0%}, {about(self.estimated_cycles)} cycles (estimate)"
+            f"balance {self.balance:.0%}, {self.printed_cycles} cycles (estimate)"
         )
         replace_file(path, figure.savefig)
 
