@@ -184,14 +184,10 @@ class Run:
         self.whole = {name for name in recurrence.states if recording.names.is_whole(name)}
         self.last: dict[str, Ball] = {}
         self.finished = self.lost = False
-        self.hidden = [name for name in recurrence.states if not self._is_anchored(name)]
-        for name, anchor in recurrence.anchors.items():  # it may be solved from a hidden state
-            if name not in self.hidden and anchor.value.leaves & {
-                *map(now, self.hidden),
-                *self.hidden,
-            }:
-                self.hidden.append(name)
-        self.hidden.sort(key=list(recurrence.states).index)
+        self.hidden = list(recurrence.states)
+        for name, anchor in recurrence.anchors.items():  # one that reads a hidden state is hidden
+            if self._is_anchored(name) and anchor.value.leaves.isdisjoint(self.hidden):
+                self.hidden.remove(name)
 
     @classmethod
     def forward(cls, block: Block, plan: Plan, taped: bool) -> Run:
