@@ -3,6 +3,9 @@
 import importlib
 import sys
 
+from ipu_emulator import profiling
+from ipu_emulator.execution import counting
+
 HOMES = {
     "graph": ("program", "runs", "target", "tensor"),
     "planning": ("binding", "mapping", "plan"),
@@ -18,3 +21,4 @@ def keep_names() -> None:
             module = importlib.import_module(f"ipu_emulator.{home}.{name}")
             sys.modules[f"ipu_emulator.{name}"] = module
             setattr(sys.modules["ipu_emulator"], name, module)
+    vars(profiling)["profile"] = counting.profile

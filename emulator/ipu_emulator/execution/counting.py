@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from typing import Dict, List, NamedTuple
 
 import numpy as np
 
@@ -15,25 +14,25 @@ from ipu_emulator.execution import worker
 from ipu_emulator.execution.diagnosis import explain
 from ipu_emulator.execution.image import REPORT, Image
 from ipu_emulator.execution.memory import SharedMemory, Window
-from ipu_emulator.graph.model import ComputeSet
-from ipu_emulator.graph.program import Copy, Program, Repeat, RepeatWhile, Sequence, Switch, leaves
+from ipu_emulator.graph.model import Graph
+from ipu_emulator.graph.program import (
+    Copy,
+    Program,
+    Repeat,
+    RepeatWhile,
+    Sequence,
+    Switch,
+    as_programs,
+    leaves,
+)
 from ipu_emulator.graph.runs import Array
 from ipu_emulator.graph.target import FloatingPoint
 from ipu_emulator.planning.plan import Plan
+from ipu_emulator.profiling.steps import Counted, Counts, Profile, measure
 
 #: A longer Repeat is sampled by its first turns.
 MOST_TURNS = 32
 _TIMEOUT = 10.0
-
-
-class Counted(NamedTuple):
-    """Each vertex of a group in a mean run: all its operations, and its busiest worker's slots."""
-
-    operations: Array
-    slots: Array
-
-
-Counts = Dict[ComputeSet, List[Counted]]
 
 
 def _sample(program: Program) -> Program:
@@ -86,7 +85,9 @@ def _run(plan: Plan, program: Program, values: Array | None, numerics: FloatingP
     return counts
 
 
-def count(plan: Plan, program: Program, values: Array | None, numerics: FloatingPoint) -> Counts:
+def count_vertices(
+    plan: Plan, program: Program, values: Array | None, numerics: FloatingPoint
+) -> Counts:
     """Run a sample of the program on a copy of ``values``, or else on the initial ones and zeros.
 
     Nothing runs if every vertex has an estimate. A warning names what could not be counted.
@@ -105,3 +106,14 @@ def count(plan: Plan, program: Program, values: Array | None, numerics: Floating
             stacklevel=3,
         )
     return {step: counts[step] for step in wanted if step in counts}
+
+
+def profile(graph: Graph, program: Program, count: bool = True) -> Profile:
+    """Check a graph and profile one run of a program, with no engine.
+
+    With ``count``, vertices that have no estimate are run on the initial values, and zeros for the
+    rest. If none has to be, this needs no memory for tensors.
+    """
+    plan = Plan(graph, as_programs([program]), Mode(workers=graph.target.workers))
+    counts = count_vertices(plan, program, None, FloatingPoint()) if count else None
+    return measure(plan, leaves(program), counts)

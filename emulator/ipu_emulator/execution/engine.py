@@ -24,7 +24,7 @@ from ipu_emulator.graph.runs import Array
 from ipu_emulator.graph.target import FloatingPoint, whole
 from ipu_emulator.graph.tensor import Tensor
 from ipu_emulator.planning.plan import Plan
-from ipu_emulator.profiling.steps import Profile, measure
+from ipu_emulator.profiling.steps import Counts, Profile, measure
 
 
 class Engine:
@@ -194,9 +194,9 @@ class Engine:
         program = self._programs[self._program(index)]
         return measure(self._plan, leaves(program), self._count(program) if count else None)
 
-    def _count(self, program: Program) -> counting.Counts:
+    def _count(self, program: Program) -> Counts:
         values = self._memory and self._memory.bytes[: self._extent]
-        return counting.count(self._plan, program, values, self.floating_point)
+        return counting.count_vertices(self._plan, program, values, self.floating_point)
 
     def close(self) -> None:
         """Free the tiles' memory. Garbage collection does the same."""

@@ -13,7 +13,7 @@ from ipu_emulator.graph.model import ComputeSet, Graph
 from ipu_emulator.graph.program import Leaf, Program, Sequence, leaves
 from ipu_emulator.graph.runs import Array, integers
 from ipu_emulator.graph.target import FloatingPoint
-from ipu_emulator.profiling.steps import Profile, is_counted, measure
+from ipu_emulator.profiling.steps import Counts, Profile, is_counted, measure
 
 
 class HostEngine(Engine):
@@ -47,8 +47,10 @@ class HostEngine(Engine):
         return memory[: len(memory) // 8 * 8].view(np.int64)[self._counters]
 
     @functools.cached_property
-    def _counted_at_rest(self) -> counting.Counts:
-        return counting.count(self._plan, Sequence(*self._programs), None, self.floating_point)
+    def _counted_at_rest(self) -> Counts:
+        return counting.count_vertices(
+            self._plan, Sequence(*self._programs), None, self.floating_point
+        )
 
     @functools.cached_property
     def costs(self) -> Array:

@@ -9,7 +9,6 @@ from ipu_emulator.profiling.steps import (
     Profile,
     StepProfile,
     measure,
-    profile,
 )
 
-__all__ = ["LOCAL_BYTES_PER_CYCLE", "VERSION", "Profile", "StepProfile", "measure", "profile"]
+__all__ = ["LOCAL_BYTES_PER_CYCLE", "VERSION", "Profile", "StepProfile", "measure"]

@@ -8,18 +8,16 @@ import json
 import math
 import os
 from collections import Counter
-from typing import Any, Iterable
+from typing import Any, Dict, Iterable, List, NamedTuple
 
 import numpy as np
 
-from ipu_emulator.compiler.build import Mode
-from ipu_emulator.execution import counting
 from ipu_emulator.files import replace_file
 from ipu_emulator.graph import runs
-from ipu_emulator.graph.model import ComputeSet, Graph
-from ipu_emulator.graph.program import Copy, Leaf, Program, as_programs, leaves
+from ipu_emulator.graph.model import ComputeSet
+from ipu_emulator.graph.program import Copy, Leaf
 from ipu_emulator.graph.runs import Array, integers, offsets
-from ipu_emulator.graph.target import FloatingPoint, Target
+from ipu_emulator.graph.target import Target
 from ipu_emulator.graph.tensor import Variable
 from ipu_emulator.planning.plan import Plan, Step
 from ipu_emulator.profiling.exchange import Exchange, Phase
@@ -29,6 +27,16 @@ VERSION = 1
 LOCAL_BYTES_PER_CYCLE = 8  # of a copy within a tile
 #: What a tile spends on starting a compute set of counted vertices, and on waiting for its end.
 COMPUTE_SET_CYCLES = 180
+
+
+class Counted(NamedTuple):
+    """Each vertex of a group in a mean run: all its operations, and its busiest worker's slots."""
+
+    operations: Array
+    slots: Array
+
+
+Counts = Dict[ComputeSet, List[Counted]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -178,7 +186,7 @@ def _share(part: int, total: int) -> float:
     return round(int(part) / int(total), 6) if total else 1.0
 
 
-def _vertex_cycles(step: Step, target: Target, counts: list[counting.Counted]) -> Array:
+def _vertex_cycles(step: Step, target: Target, counts: list[Counted]) -> Array:
     """MultiVertices run one after another; single vertices are shared among the workers."""
     fixed, multi, single, longest = np.zeros((4, target.num_tiles), np.int64)
     for group, counted in itertools.zip_longest(step.groups, counts):
@@ -224,9 +232,7 @@ def is_counted(leaf: Leaf) -> bool:
     return isinstance(leaf, ComputeSet) or (isinstance(leaf, Copy) and leaf.stream is None)
 
 
-def measure(
-    plan: Plan, work: Iterable[tuple[Leaf, int]], counts: counting.Counts | None = None
-) -> Profile:
+def measure(plan: Plan, work: Iterable[tuple[Leaf, int]], counts: Counts | None = None) -> Profile:
     """``work`` says what runs, and how often."""
     exchange, target = Exchange(plan.tile_map), plan.graph.target
     times: Counter[Any] = Counter()
@@ -264,14 +270,3 @@ def measure(
             )
         )
     return Profile(target, dict(plan.memory), received, busy, tuple(steps))
-
-
-def profile(graph: Graph, program: Program, count: bool = True) -> Profile:
-    """Check a graph and profile one run of a program, with no engine.
-
-    With ``count``, vertices that have no estimate are run on the initial values, and zeros for the
-    rest. If none has to be, this needs no memory for tensors.
-    """
-    plan = Plan(graph, as_programs([program]), Mode(workers=graph.target.workers))
-    counts = counting.count(plan, program, None, FloatingPoint()) if count else None
-    return measure(plan, leaves(program), counts)
