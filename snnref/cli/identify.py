@@ -20,7 +20,7 @@ from snnref.conformance.subject import Subject, configured
 from snnref.diagnosis.conventions import choices_of
 from snnref.diagnosis.identity import Identity
 from snnref.files.traces import TraceFile, is_trace, pinned, recorded
-from snnref.models import model_of
+from snnref.models import default_numerics, model_of
 from snnref.report.record import write_json
 from snnref.spec import Neuron, Numerics, UsageError
 from snnref.spec.settings import parse_settings
@@ -43,13 +43,17 @@ def run(options: argparse.Namespace) -> int:
     if is_trace(path):
         found = _from_file(path, options, settings)
     else:
-        numerics = Numerics.named(options.numerics or "fp32")
+        numerics = Numerics.named(options.numerics or _usual(options.neuron))
         with contextlib.closing(Subject(options.subject, TIMEOUT)) as subject:
             found = identify_backend(subject, options.neuron, numerics, settings)
     print("\n".join([*found.answer, *(found.details if options.verbose else ())]))
     if options.json:
         write_json(options.json, _record(found))
     return 0 if found.explained else 1
+
+
+def _usual(neuron: str | None) -> str:
+    return default_numerics(configured(neuron, {})[0]) if neuron else "fp32"
 
 
 def _record(found: Identity) -> dict[str, Any]:
@@ -68,12 +72,16 @@ def _record(found: Identity) -> dict[str, Any]:
 def _from_file(path: Path, options: argparse.Namespace, settings: Mapping[str, Any]) -> Identity:
     meta, reading = recorded([path]), traces.reading(options)
     named = options.neuron or (None if "neuron" in meta else "paper.lif")
-    neuron, numerics, pins = declared(path, meta, named, options.numerics, settings)
+    stated = options.numerics or meta.get("numerics")
+    first = None if stated else _usual(named)
+    neuron, numerics, pins = declared(path, meta, named, options.numerics or first, settings)
     if isinstance(neuron, Neuron):  # the file may hold any name of the family
         file = TraceFile.read(path, reading=reading)
         neuron = _taking(neuron, {**pins, **file.arrays})
     else:
         file = TraceFile.read(path, neuron.signature, reading)
+    if not stated and not numerics.integer:
+        numerics = _narrowest(file)
     file = dataclasses.replace(file, names=model_of(neuron).signature)
     try:
         trace = pinned(file.normalised(numerics), pins)
@@ -85,6 +93,13 @@ def _from_file(path: Path, options: argparse.Namespace, settings: Mapping[str, A
             if file.resolution(name, numerics):
                 raise UsageError(file.too_few_digits(name, numerics))
     return found
+
+
+def _narrowest(file: TraceFile) -> Numerics:
+    """fp32, or a narrower format if the real values are stored in one."""
+    real = [k for k in file.arrays if k in ("x", *file.names.traces) and not file.names.is_whole(k)]
+    stored = {file.arrays[name].dtype.name for name in real}
+    return Numerics("fp16" if "float16" in stored else "bf16" if "bfloat16" in stored else "fp32")
 
 
 def _taking(neuron: Neuron, given: Mapping[str, Any]) -> Neuron:

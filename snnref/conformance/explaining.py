@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from typing import Any, Iterator, Mapping
+from typing import Iterator
 
 from snnref.cases.case import Setup
 from snnref.cases.hard import hard_case, planned
@@ -15,7 +15,7 @@ from snnref.conformance.identify import LIMIT, effort, inquiry_of, probe, traces
 from snnref.conformance.result import Failure
 from snnref.conformance.subject import Subject
 from snnref.diagnosis import place, report
-from snnref.diagnosis.candidate import Trace
+from snnref.diagnosis.candidate import Candidate, Trace
 from snnref.diagnosis.inquiry import Effort, Inquiry
 from snnref.diagnosis.search import FIRST_RESORTS, LAST_RESORTS, Finding, diagnose, search
 from snnref.diagnosis.words import axes_of
@@ -38,10 +38,10 @@ _STRIDES = {
 
 @dataclasses.dataclass(frozen=True)
 class Explanation:
-    """``advice`` holds the keywords of ``check`` that the first line says to declare."""
+    """``cause`` is what fits every trace. A ``historic`` failure depends on earlier calls."""
 
     lines: tuple[str, ...] = ()
-    advice: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    cause: Candidate | None = None
     historic: bool = False
 
 
@@ -49,11 +49,17 @@ def explain_failure(
     subject: Subject | None, setup: Setup, failure: Failure, layout: str | None = None
 ) -> None:
     """Give the failure its diagnosis. Without a subject there is only the one trace."""
+    found = explanation(subject, setup, failure, layout)
+    failure.diagnosis, failure.advice = found.lines, found.cause.advice if found.cause else {}
+    failure.before = failure.before if found.historic else None
+
+
+def explanation(
+    subject: Subject | None, setup: Setup, failure: Failure, layout: str | None = None
+) -> Explanation:
     size = math.prod(failure.found.case.shape)
     with effort(LIMIT + 4 * min(size, LARGEST)) as work:
-        found = _explanation(subject, setup, failure, work, layout or setup.accepts.layout)
-    failure.diagnosis, failure.advice = found.lines, found.advice
-    failure.before = failure.before if found.historic else None
+        return _explanation(subject, setup, failure, work, layout or setup.accepts.layout)
 
 
 def _explanation(
@@ -140,12 +146,12 @@ def _stated(inquiry: Inquiry, finding: Finding, setup: Setup) -> Explanation:
         lines.append("no known convention explains the gradients")
     if finding.cause.neuron and not finding.cause.advice:
         lines.append(report.AS_A_MODEL)
-    return Explanation(tuple(lines), finding.cause.advice)
+    return Explanation(tuple(lines), finding.cause)
 
 
 def _in_layout(layout: str) -> Explanation:
     words = f"{axes_of(layout)}: fix that, or if it is meant, declare layout={layout}"
-    return Explanation((words,), {"layout": layout})
+    return Explanation((words,), Candidate(words, advice={"layout": layout}))
 
 
 def _of_a_breach(runs: Experiments) -> Explanation:

@@ -184,13 +184,7 @@ def explain(subject: Subject, setup: Setup, result: Result, folder: Path) -> Non
     failure = result.failure
     if failure is None:
         return
-    failed: dict[int, Trial] = {id(failure.found.case): failure.found}
-    attempt = functools.partial(_attempt, subject, setup, failed)
-    attempts = ATTEMPTS if failure.found.retries is None else failure.found.retries
-    failure.repeats = not Experiments(subject, setup, failure.found).is_unrepeatable()
-    attempts *= failure.repeats
-    smallest = shrink(setup, failure.found.case, failure.violation, attempt, attempts)
-    failure.shrunk = failed[id(smallest)]
+    reduce(subject, setup, failure)
     with contextlib.suppress(Unavailable):  # the fail stands, even if its cause cannot be sought
         explain_failure(subject, setup, failure)
     for place in (folder, Path(tempfile.gettempdir()) / f"{FAILURES}-{os.getpid()}"):
@@ -199,6 +193,17 @@ def explain(subject: Subject, setup: Setup, result: Result, folder: Path) -> Non
             break
         except UsageError as error:  # the verdict matters more than where its case is kept
             result.notes.append(str(error))
+
+
+def reduce(subject: Subject, setup: Setup, failure: Failure) -> None:
+    """Find the smallest case that fails in the same way, if the failure can be repeated."""
+    failed: dict[int, Trial] = {id(failure.found.case): failure.found}
+    attempt = functools.partial(_attempt, subject, setup, failed)
+    attempts = ATTEMPTS if failure.found.retries is None else failure.found.retries
+    failure.repeats = not Experiments(subject, setup, failure.found).is_unrepeatable()
+    attempts *= failure.repeats
+    smallest = shrink(setup, failure.found.case, failure.violation, attempt, attempts)
+    failure.shrunk = failed[id(smallest)]
 
 
 def _attempt(
