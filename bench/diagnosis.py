@@ -39,12 +39,15 @@ def main() -> int:
     parser.add_argument("--group", action="append", choices=["judge", "models", "outside"])
     parser.add_argument("--numerics", default="fp32", choices=["fp32", "fp16"])
     parser.add_argument("--untimed", action="store_true", help="do not time the whole checks")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="one fault in every N")
+    parser.add_argument("--first", type=int, default=0, metavar="K", help="starting with this one")
     args = parser.parse_args()
     misled = 0
     for group, faults in every_fault(args.numerics).items():
         kinds: Counter[str] = Counter()
         seconds, ratios = [], []
-        for title, fault in faults.items() if group in (args.group or [group]) else ():
+        chosen = list(faults.items())[args.first :: args.every]
+        for title, fault in chosen if group in (args.group or [group]) else ():
             if re.search(args.pattern, title):
                 found = grade(fault)
                 kinds[found.kind] += 1

@@ -23,7 +23,7 @@ from snnref.judge import Violation
 
 #: Of a larger trace, the samples and neurons around the first violation are looked at.
 LARGEST = 1 << 20
-#: The hard cases up to this many values of x must confirm a cause that widens a bound.
+#: Hard cases of up to this many values of x must confirm a cause that widens a bound.
 _CONFIRMING = 3000
 UNREPEATABLE = (
     "two runs of this case differ: it keeps state between calls, reads memory that it never "
@@ -86,7 +86,8 @@ def _explanation(
     ordinary = bool(probes) and inquiry.failing[:1] == [len(probes)]
     if runs and ordinary:
         # The plainest causes need no experiment.
-        finding = diagnose(inquiry, FIRST_RESORTS)
+        limit, work.limit = work.limit, work.spent + work.limit / 4
+        finding, work.limit = diagnose(inquiry, FIRST_RESORTS), limit
         if finding.cause and not finding.local:
             return _stated(inquiry, finding, setup)
         if runs.is_stale():
@@ -130,8 +131,9 @@ def _inquiry(
 ) -> Inquiry:
     def further() -> Iterator[Trace]:
         plan = planned(setup) if subject else {}
-        small = (name for name, (shape, _) in plan.items() if math.prod(shape) <= _CONFIRMING)
-        for name in small:
+        small = [name for name, (shape, _) in plan.items() if math.prod(shape) <= _CONFIRMING]
+        extreme = [name for name in small if {"tiny", "huge"} & set(plan[name][1].values())]
+        for name in dict.fromkeys([*small[:10], *extreme[:16]]):
             assert subject
             case = dataclasses.replace(hard_case(setup, name, plan), chunks=())
             yield from traces_of(subject, setup, [case])

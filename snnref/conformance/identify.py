@@ -28,7 +28,7 @@ _PROBES: tuple[tuple[sizes.Shape, space.Row], ...] = (
     ((2, 2, 22), {space.AIM: "ties"}),
 )
 #: The work that a search may do, in operations on small arrays: a few seconds.
-LIMIT = 1_500_000
+LIMIT = 800_000
 #: A diagnosis that takes longer than this many seconds shows its progress on a terminal.
 _PATIENCE = 2.0
 
@@ -124,7 +124,7 @@ def identify_trace(neuron: Any, numerics: Numerics, trace: Trace, base: str | No
     for violation in misshapen(neuron, inputs, outputs):
         raise UsageError(str(violation))
     spare = {name: trace[name] for name in names.spare if name in trace and not names.spare[name]}
-    with effort(4 * LIMIT + 200 * inputs["x"].size) as work:
+    with effort(6 * LIMIT + 200 * inputs["x"].size) as work:
         traces = [{**spare, **inputs, **outputs}]
         unsaid = [name for name in names.parameters if name not in trace]
         inquiry = Inquiry(neuron, numerics, traces, unknown=unknown, effort=work, unsaid=unsaid)

@@ -113,6 +113,8 @@ def conventions(inquiry: Inquiry) -> Iterator[Candidate]:
 
 def _may_be_the_surrogate(inquiry: Inquiry) -> bool:
     wrong = inquiry.seen.wrong
+    if inquiry.failing[0]:  # it would have shown on the first trace too
+        return False
     return "grad_x" not in wrong or bool(wrong["grad_x"].any()) or len(wrong["grad_x"]) < 3
 
 

@@ -11,7 +11,7 @@ from typing import Any, Dict, Iterable, Iterator, Mapping
 import numpy as np
 
 from snnref.diagnosis.candidate import NOTHING, Candidate, Trace
-from snnref.diagnosis.inquiry import Inquiry
+from snnref.diagnosis.inquiry import Exhausted, Inquiry
 from snnref.spec import UsageError
 from snnref.tracing import graph
 from snnref.tracing.eager import MEANINGS
@@ -23,6 +23,8 @@ Values = Dict[Node, Any]
 #: A residual above this many bounds is a miss.
 _MISS = 16
 _MARGIN = "the margin"
+#: The most values in one array. A search that needs more has reached its limit.
+_LARGEST = 1 << 22
 
 
 def alternatives(nodes: Iterable[Node]) -> Node:
@@ -32,6 +34,8 @@ def alternatives(nodes: Iterable[Node]) -> Node:
 
 def _stack(_: Any, *values: Any) -> Array:
     stack = np.empty((len(values), *np.broadcast_shapes((1, 1, 1), *map(np.shape, values))))
+    if stack.size > _LARGEST:
+        raise Exhausted
     for position, value in enumerate(values):
         stack[position] = value
     return stack
@@ -44,6 +48,8 @@ def _dot(transposed: bool, matrix: Array, vector: Array) -> Array:
 
 def _outer(_: Any, rows: Array, columns: Array) -> Array:
     rows, columns = np.broadcast_arrays(rows, columns)
+    if rows.size // rows.shape[-2] * rows.shape[-1] > _LARGEST:
+        raise Exhausted
     return rows.swapaxes(-1, -2) @ columns
 
 
@@ -144,7 +150,8 @@ class Estimate:
         return inquiry.shared[cls, most]
 
     def _matters(self, name: str) -> bool:
-        return name.startswith("grad_") == self.inquiry.backward
+        costly = self.inquiry.names.axes(name) == "NN" and name != self.inquiry.focus
+        return name.startswith("grad_") == self.inquiry.backward and not costly
 
     def residuals(self, model: Model | None = None, trace: Trace | None = None) -> Array:
         """[P, values]: each error, in bounds. ``trace`` is a corner, and may hold other leaves."""
@@ -208,6 +215,7 @@ class _Run:
         self.model, self.trace, self.plain = model, trace, estimate.plain
         self.effort, self.backward = estimate.inquiry.effort, estimate.inquiry.backward
         self.step = {name: self.plain(output) for name, output in model.step.items()}
+        self.outputs = [name for name in estimate.outputs if name in trace]
         self.zero = np.zeros(trace["x"].shape)
         self.operations = self.largest = 0
         names = model.signature
@@ -239,7 +247,10 @@ class _Run:
         surrogate = 1 if node.op in ("spike", "count") else None
         operands = [0 if k == surrogate else self.value(a, known) for k, a in enumerate(node.args)]
         found = _MEANINGS[node.op](node.detail, *operands)
-        self.operations, self.largest = self.operations + 1, max(self.largest, np.size(found))
+        self.operations, self.largest = (
+            self.operations + 1,
+            max(self.largest, getattr(found, "size", 1)),
+        )
         return found
 
     def _pay(self) -> None:
@@ -281,15 +292,18 @@ class _Run:
 
     def gradients(self) -> dict[str, Array]:
         model, names = self.model, self.model.signature
-        adjoint = {name: self.plain(gradient) for name, gradient in model.adjoint.items()}
+        wanted = {*model.carried, *map(names.source, self.outputs)}
+        adjoint = {k: self.plain(gradient) for k, gradient in model.adjoint.items() if k in wanted}
         totals = frozenset(map(total_at, model.differentiable))
         linear = [n for n in graph.ordered(adjoint.values()) if n.leaves & totals]
         factors = {a: self.value(a, self.known) for n in linear for a in n.args if _free(a, totals)}
         self.operations += 10 * len(linear)  # for deriving the adjoint
+        moving = [(node, value) for node, value in factors.items() if _moves(value)]
+        steady = {node: value for node, value in factors.items() if not _moves(value)}
         later: dict[str, Any] = {}
         shares: dict[str, list[Array]] = {name: [] for name in adjoint}
         for t in reversed(range(len(self.zero))):
-            now = {node: _at(value, t) for node, value in factors.items()}
+            now = {**steady, **{node: value[..., t : t + 1, :, :] for node, value in moving}}
             for name in model.differentiable:
                 own = 0 if name in model.hidden else _at(self.given(f"d_{name}"), t)
                 now[leaf(total_at(name))] = self.zero[:1] + own + later.get(name, 0)
@@ -299,7 +313,7 @@ class _Run:
                 shares[name].append(share)
             self._pay()
         gradients = {}
-        for name in (name for name in names.differentiable if f"grad_{name}" in self.trace):
+        for name in (name for name in names.differentiable if f"grad_{name}" in self.outputs):
             if name in names.starts:
                 sent = [later[k] for k in later if model.start_of(k) == name]
                 total = sum(sent, self.zero[:1])[..., 0, :, :]
@@ -320,8 +334,12 @@ def _free(node: Node, totals: frozenset[str]) -> bool:
 
 
 def _at(value: Any, step: int) -> Any:
-    moving = np.ndim(value) >= 3 and value.shape[-3] > 1
-    return value[..., step : step + 1, :, :] if moving else value
+    return value[..., step : step + 1, :, :] if _moves(value) else value
+
+
+def _moves(value: Any) -> bool:
+    shape = getattr(value, "shape", ())
+    return len(shape) >= 3 and shape[-3] > 1
 
 
 def _joined(steps: list[Array]) -> Array:

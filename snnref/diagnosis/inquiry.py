@@ -72,7 +72,9 @@ class Inquiry:
         self.backward = True
         #: What sources share, such as the small corners of the witness that they screen on.
         self.shared: dict[Any, Any] = {}
+        limit, self.effort.limit = self.effort.limit, np.inf
         self.readings = [self.look(NOTHING, trace) for trace in self.traces]
+        self.effort.limit = limit
         forward = [
             k
             for k, found in enumerate(self.readings)
@@ -167,7 +169,8 @@ class Inquiry:
         if whole and candidate.loose:
             whole = not any(self.look(candidate, trace).violations for trace in self.further())
         bits = self.names.is_whole(self.focus)
-        if whole and (tally.moved or tally.wrong > candidate.unknowns * (3 if bits else 1)):
+        evidence = sum(np.sum(w) for k in self.failing for w in self.readings[k].wrong.values())
+        if whole and evidence > candidate.unknowns * (3 if bits else 1):
             return WHOLLY
         # Half of all ideas get a wrong spike right, so only a rule for ties can be told from them.
         enough = tally.ties if bits else len(tally.striking) >= 3 + 2 * candidate.unknowns
@@ -190,7 +193,6 @@ class _Tally:
         explained: those of the ``allowed`` whose bound is no wider, or is far below the error.
         striking: the distinct ones among them that it predicts far too well for chance.
         ties: whether only a proof of exactness had decided them.
-        moved: whether it reads the trace in another shape, so that no value can be followed.
     """
 
     wrong: int = 0
@@ -198,14 +200,12 @@ class _Tally:
     explained: int = 0
     striking: set[float] = dataclasses.field(default_factory=set)
     ties: bool = True
-    moved: bool = False
 
     def add(self, trace: Trace, before: Reading, after: Reading, name: str) -> None:
         wrong = before.wrong.get(name, np.zeros(0, bool))
         if not wrong.any():
             return
-        if name in after.wrong and after.wrong[name].shape != wrong.shape:
-            self.moved = True
+        if name in after.wrong and after.wrong[name].shape != wrong.shape:  # it has moved
             self.wrong += bool(after.violations) or not after.judgement.outputs[name].conclusive
             return
         self.wrong += int(wrong.sum())
@@ -220,4 +220,4 @@ class _Tally:
         self.explained += int((allowed & ((radius <= 1.5 * was) | (2 * radius < error))).sum())
         striking = allowed & (8 * radius < error) & (value != 0)
         self.striking.update(value[striking][:100].tolist())
-        self.ties &= bool((error <= was).all())
+        self.ties &= name not in before.unbounded

@@ -46,8 +46,12 @@ def _transposed(inquiry: Inquiry, order: tuple[int, ...], trace: Trace) -> Trace
 
 def shifts(inquiry: Inquiry) -> Iterator[Candidate]:
     if len(inquiry.witness["x"]) > 1:
-        yield from screened(inquiry, shifted_inputs(inquiry))
-        yield from shifted_outputs(inquiry)
+        ideas = [screened(inquiry, shifted_inputs(inquiry)), shifted_outputs(inquiry)]
+        yield from itertools.chain(*(ideas[::-1] if _has_spikes_alone(inquiry) else ideas))
+
+
+def _has_spikes_alone(inquiry: Inquiry) -> bool:
+    return not inquiry.backward and list(inquiry.seen.wrong) == ["spikes"]
 
 
 def shifted_inputs(inquiry: Inquiry) -> Iterator[Candidate]:
@@ -77,6 +81,7 @@ def shifted_outputs(inquiry: Inquiry) -> Iterator[Candidate]:
         words = f"{' and '.join(group)} {'is' if len(group) == 1 else 'are'} "
         words = words.replace("spikes is", "the spikes are")
         words += "a step late" if late else "a step early"
+        words += ", or x is" if _has_spikes_alone(inquiry) else ""
         remedy = "record it after the update, not before" if late and "spikes" not in group else ""
         change = functools.partial(_realigned, inquiry, group, late)
         yield Candidate(words, change=change, remedy=remedy, local=False)

@@ -83,6 +83,8 @@ class Reading:
     wrong: dict[str, Array]
     centre: dict[str, Array]
     radius: dict[str, Array]
+    #: The outputs that break a bound, and not only a proof of exactness.
+    unbounded: frozenset[str] = frozenset()
 
     @property
     def violations(self) -> tuple[Violation, ...]:
@@ -93,15 +95,15 @@ class _Keeper(Scorer):
     def __init__(self, outputs: Mapping[str, Array], *settings: Any) -> None:
         super().__init__(outputs, *settings)
         self.wrong = {name: np.zeros(array.shape, bool) for name, array in outputs.items()}
+        self.unbounded: set[str] = set()
         self.centre = {name: np.zeros(array.shape) for name, array in outputs.items()}
         self.radius = {name: np.full(array.shape, np.inf) for name, array in outputs.items()}
 
     def _keep(self, name: str, at: tuple[slice, ...], allowed: Ball) -> None:
-        """A proof gives a band only where no bound did."""
         if name in self.outputs:
-            first = ~(self.radius[name][at] < np.inf)
-            np.copyto(self.centre[name][at], allowed.c, where=first)
-            np.copyto(self.radius[name][at], allowed.spread, where=first)
+            known = allowed.spread == 0 if self.exact else True
+            np.copyto(self.centre[name][at], allowed.c, where=known)
+            np.copyto(self.radius[name][at], allowed.spread, where=known)
 
     def value(self, name: str, at: tuple[slice, ...], allowed: Ball) -> None:
         self._keep(name, at, allowed)
@@ -113,6 +115,7 @@ class _Keeper(Scorer):
 
     def _blame(self, name: str, at: tuple[slice, ...], bad: Array, *values: Any) -> None:
         self.wrong[name][at] |= bad
+        self.unbounded.update([name] if not self.exact and bad.any() else [])
         super()._blame(name, at, bad, *values)
 
 
@@ -130,7 +133,8 @@ def reading(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> 
         inputs, outputs = split_trace(model, trace)
         due = {name: expected(model, inputs, outputs, name) for name in outputs}
         wrong = {name: outputs[name] != due[name] for name in outputs}
-        return Reading(judgement, wrong, due, {name: np.zeros(due[name].shape) for name in due})
+        exact = {name: np.zeros(due[name].shape) for name in due}
+        return Reading(judgement, wrong, due, exact, frozenset(due))
     if not keepers:
         return Reading(judgement, {}, {}, {})
     return Reading(judgement, keepers[-1].wrong, keepers[-1].centre, keepers[-1].radius)

@@ -53,8 +53,8 @@ pytestmark = pytest.mark.usefixtures("scratch")
 
 
 def test_a_looser_bound_is_no_fit():
-    trace = {k: np.asarray(v, F) for k, v in run_of(beta=0.9).items()}
-    trace["v"] = np.nextafter(np.nextafter(trace["v"], F(0)), F(0))
+    trace = {k: np.asarray(v, F) for k, v in run_of(beta=0.9, bias=0.1).items()}
+    trace["v"] += F(2e-7)
     inquiry = Inquiry(snnref.Neuron(), snnref.Numerics(), [trace])
     looser = Candidate("", snnref.Neuron(leak="exp"))
     assert inquiry.failing and not inquiry.look(looser, trace).violations
@@ -168,7 +168,7 @@ def test_a_surrogate_of_ones_own_is_named():
     def triangle(e):
         return snnref.ops.maximum(1 - abs(e), 0)
 
-    neuron = snnref.Neuron(surrogate=triangle, tie="ge")
+    neuron = snnref.Neuron(surrogate=triangle)
     assert "declare surrogate=fast_sigmoid" in cause(lif, neuron)
     assert "surrogate=erf" not in cause(lif, snnref.Neuron(surrogate="erf"))
 
