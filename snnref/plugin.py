@@ -30,6 +30,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--snn-examples", type=int, help="how many cases Hypothesis draws")
     group.addoption("--snn-seed", type=int, default=0, help="seeds the drawn cases")
     group.addoption("--snn-data", help="a folder of MNIST or N-MNIST files to drive a layer with")
+    group.addoption("--snn-save-baseline", metavar="FILE", help="store snn_benchmark's speed-ups")
+    group.addoption("--snn-baseline", metavar="FILE", help="fail a speed-up that fell since then")
+    group.addoption("--snn-tolerance", type=float, help="the share that it may fall (0.25)")
     known = "a file with one pattern of test ids a line, each expected to fail"
     group.addoption("--snn-known-failures", help=known)
     parser.addini("snn_known_failures", known)
@@ -57,8 +60,8 @@ def pytest_generate_tests(metafunc: Any) -> None:
 
 
 @pytest.fixture
-def snn_benchmark(pytestconfig: pytest.Config, benchmark: Any) -> Any:
+def snn_benchmark(request: pytest.FixtureRequest, benchmark: Any) -> Any:
     """Judge a backend, and then time it in turns with its rivals. It needs pytest-benchmark."""
     from snnref.benchmarking.fixture import Benchmark
 
-    return Benchmark(pytestconfig, benchmark)
+    return Benchmark(request.config, benchmark, request.node.nodeid)

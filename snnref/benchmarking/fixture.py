@@ -7,9 +7,10 @@ from typing import Any, Callable, Iterable, List, Union
 
 import pytest
 
-from snnref.benchmarking import workloads
+from snnref.benchmarking import baseline, workloads
 from snnref.benchmarking.entry import TIMED, WRONG, Entry, Timing, Wrong
 from snnref.benchmarking.racing import contenders, race
+from snnref.spec import UsageError
 
 Contender = Union[Entry, str, Callable[..., Any]]
 _RACES = pytest.StashKey[List[Any]]()
@@ -18,7 +19,8 @@ _RACES = pytest.StashKey[List[Any]]()
 class Benchmark:
     """Call it once in a test. Tests that name the same entries and workload share one race."""
 
-    def __init__(self, config: pytest.Config, report: Any) -> None:
+    def __init__(self, config: pytest.Config, report: Any, test: str = "") -> None:
+        self._config, self._test = config, test
         self._report, self._races = report, config.stash.setdefault(_RACES, [])
 
     def __call__(
@@ -83,7 +85,30 @@ class Benchmark:
                 if other is not timing
             },
         )
+        self._track(baseline.speedups(timing, timings), short)
         return timings
+
+    def _track(self, speedups: dict[str, float], short: bool) -> None:
+        __tracebackhide__ = True
+        old, new, tolerance = (
+            self._config.getoption(f"snn_{name}", None)
+            for name in ("baseline", "save_baseline", "tolerance")
+        )
+        if (old or new) and (short or not speedups):
+            raise UsageError("a baseline needs a timed rival, no xdist and no --benchmark-disable")
+        tolerance = baseline.TOLERANCE if tolerance is None else tolerance
+        if not 0 <= tolerance < 1:
+            raise UsageError(f"--snn-tolerance is a share from 0 to below 1, not {tolerance}")
+        folder = self._config.invocation_params.dir
+        if old:
+            before = baseline.read(folder / old).get(self._test)
+            if before is None:
+                warnings.warn(f"{old} has no baseline for this test", stacklevel=3)
+            lost = baseline.regressions(before or {}, speedups, tolerance)
+            if lost:
+                raise AssertionError("; ".join(lost))
+        if new:
+            baseline.save(folder / new, self._test, speedups)
 
     def _replay(self, samples: list[float]) -> None:
         """pytest-benchmark cannot interleave, so it is given a clock that replays the race."""

@@ -67,6 +67,7 @@ def accepts(options: argparse.Namespace) -> dict[str, Any]:
 def add_reports(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the results as JSON")
     parser.add_argument("--html", type=Path, metavar="FILE", help="write a self-contained page")
+    parser.add_argument("-v", "--verbose", action="store_true", help="add what a pass leaves open")
 
 
 def names(text: str) -> tuple[str, ...]:
@@ -111,7 +112,7 @@ def _may_be_a_report(path: Path) -> bool:
 
 
 def finish(options: argparse.Namespace, results: Sequence[Result]) -> int:
-    print(table.summary(results))
+    print(table.summary(results, getattr(options, "verbose", False)))
     if options.json:
         record.write_report(options.json, results)
     if options.html:

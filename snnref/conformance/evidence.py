@@ -10,7 +10,7 @@ import numpy as np
 from snnref.cases import hard, space
 from snnref.cases.case import Case, Setup
 from snnref.cases.integer import sweep
-from snnref.conformance.result import Failure, Result
+from snnref.conformance.result import NOT_RETURNED, NOT_VARIED, Failure, Result
 from snnref.conformance.trial import Trial, judged
 from snnref.judge.integer_replay import rails
 from snnref.judge.verdict import Coverage
@@ -189,10 +189,10 @@ class Evidence:
         if not result.outputs["spikes"].ties:
             result.notes.append("no exact tie was reached, so > and >= were not told apart")
         if result.missing:
-            result.notes.append(f"unchecked, as not returned: {', '.join(result.missing)}")
+            result.notes.append(f"{NOT_RETURNED}: {', '.join(result.missing)}")
         fixed = [name for name in setup.names.inputs if not setup.varies(name)]
         if fixed:
-            result.notes.append(f"never varied: {', '.join(fixed)}")
+            result.notes.append(f"{NOT_VARIED}: {', '.join(fixed)}")
 
     def _rejects_canaries(self, trial: Trial, name: str) -> bool:
         """Whether the judge fails this output when it is zeroed, and when it is 10% too large."""

@@ -15,6 +15,9 @@ from snnref.models import model_of
 from snnref.spec import Neuron, Numerics
 from snnref.tracing.model import Model
 
+#: How the notes start that only repeat what a kernel does not return, and does not take.
+BY_SIGNATURE = NOT_RETURNED, NOT_VARIED = "unchecked, as not returned", "never varied"
+
 
 @dataclasses.dataclass
 class Failure:

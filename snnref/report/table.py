@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Sequence
 
-from snnref.conformance.result import Result
+from snnref.conformance.result import BY_SIGNATURE, Result
 
 HEADINGS = (
     "backend",
@@ -39,15 +39,36 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in rows)
 
 
-def summary(results: Sequence[Result]) -> str:
-    """Each failure and doubt in full, each distinct note once, and then the table."""
+def summary(results: Sequence[Result], verbose: bool = False) -> str:
+    """The answer first: each failure and doubt in full, or what passed. The table comes last."""
     blocks = [str(result) for result in results if result.verdict != "pass"]
-    notes: dict[str, list[str]] = {}
-    for result in (result for result in results if result.verdict == "pass"):
-        for note in result.details():
-            notes.setdefault(f"{result.backend}: {note}", []).append(result.neuron_name)
-    if notes:
-        blocks.append(
-            "\n".join(f"{note} ({', '.join(dict.fromkeys(at))})" for note, at in notes.items())
-        )
+    passed = [result for result in results if result.verdict == "pass"]
+    if len(passed) == 1:
+        (only,) = passed
+        lines = [f"pass: {only.title}; judged {', '.join(only.outputs)}", *_notes(only, verbose)]
+        blocks.append("\n  ".join(lines))
+    elif passed:
+        share = "all" if len(passed) == len(results) else f"{len(passed)} of"
+        judged = dict.fromkeys(name for result in passed for name in result.outputs)
+        notes: dict[str, list[Result]] = {}
+        for result in passed:
+            for note in _notes(result, verbose):
+                notes.setdefault(note, []).append(result)
+        lines = [f"pass: {share} {len(results)} checks; judged {', '.join(judged)}"]
+        lines += [note + _whose(own, passed) for note, own in notes.items()]
+        blocks.append("\n  ".join(lines))
     return "\n\n".join([*blocks, aligned([HEADINGS, *map(row, results)])])
+
+
+def _notes(result: Result, verbose: bool) -> list[str]:
+    """What the kernel's own signature leaves out is no news to its author."""
+    return [note for note in result.details() if verbose or not note.startswith(BY_SIGNATURE)]
+
+
+def _whose(some: Sequence[Result], every: Sequence[Result]) -> str:
+    """What tells these results from the others."""
+    for column in range(3):
+        own = dict.fromkeys(row(result)[column] for result in some)
+        if sum(row(result)[column] in own for result in every) == len(some):
+            return "" if len(some) == len(every) else f" ({', '.join(own)})"
+    return f" ({'; '.join(result.title for result in some)})"

@@ -194,8 +194,8 @@ legal("stochastic: rounds its states and gradients stochastically", "paper.cuba"
 legal("flushing: flushes what it loads and carries", "paper.rlif", ",subnormals=flush",
       **{name: flushed(name) for name in ("x", "bias", "recurrent", "v0", "ds", "dv", *CARRIED)})
 legal("saturating: clamps to the format's range", declares=",overflow=saturate",
-      work=lambda k: float, **{name: saturated(name) 
-                              for name in (*CARRIED, "grad_v0", *(f"grad_{p}" for p in PARAMETERS))})
+      work=lambda k: float, **{name: saturated(name)
+      for name in (*CARRIED, "grad_v0", *(f"grad_{p}" for p in PARAMETERS))})
 legal("narrow-sums: adds up gradients in the storage format", declares=",accumulator={}",
       part=stored("part"), total=stored("total"))
 legal("pinned: beta is the constant 0.9, rounded to the storage format", check={"beta": 0.9},
