@@ -135,7 +135,11 @@ class Experiments:
         inputs = self.witness.case.inputs
         ordinary = self.built(self.witness.case.shape, _RUNNING).inputs
         found = [_peculiarity(k, inputs[k], ordinary[k]) for k in self.triggers]
-        if len(self.triggers) == 2 and np.array_equal(*(inputs[k] for k in self.triggers)):
+        needed = [inputs[name] for name in self.triggers]
+        if (
+            len(needed) == 2
+            and np.mean(needed[0] == needed[1] if _same_lanes(*needed) else 0) > 0.5
+        ):
             return "when {} equals {}".format(*self.triggers)
         return f"when {listed(filter(None, found))}" if any(found) and len(found) <= 2 else ""
 
@@ -147,6 +151,10 @@ class Experiments:
             return _Sizes(self).condition()
         except _Spent:
             return "", False
+
+
+def _same_lanes(one: Array, other: Array) -> bool:
+    return one.shape == other.shape or min(one.ndim, other.ndim) < 2
 
 
 def _peculiarity(name: str, given: Array, ordinary: Array) -> str:

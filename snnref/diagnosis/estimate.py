@@ -338,7 +338,7 @@ def _at(value: Any, step: int) -> Any:
 
 
 def _moves(value: Any) -> bool:
-    shape = getattr(value, "shape", ())
+    shape: tuple[int, ...] = getattr(value, "shape", ())
     return len(shape) >= 3 and shape[-3] > 1
 
 

@@ -97,6 +97,7 @@ def leeway(estimate: Estimate, residuals: Callable[[float], Array], k: float) ->
                 None,
             )
         )
-    if None in ends:
+    low, high = ends
+    if low is None or high is None:
         return " or so (the spikes bound it on one side only)"
-    return " or so (the spikes put it between {:.5g} and {:.5g})".format(*ends)
+    return f" or so (the spikes put it between {low:.5g} and {high:.5g})"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from typing import Iterator
+from typing import Any, Iterator
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def symptom(inquiry: Inquiry) -> str:
 
 def region(inquiry: Inquiry) -> str:
     """Which indices are wrong, as in "from neuron 256 on"."""
-    wrong = inquiry.readings[_fullest(inquiry)].wrong[inquiry.focus]
+    wrong: Any = inquiry.readings[_fullest(inquiry)].wrong[inquiry.focus]
     axes = _AXES[inquiry.names.axes(inquiry.focus)]
     if wrong.ndim != len(axes):
         return ""
@@ -112,7 +112,7 @@ def circumstance(inquiry: Inquiry) -> str:
         if words:
             return words
     wrong = inquiry.seen.wrong[focus]
-    neurons = wrong.reshape(-1, wrong.shape[-1]).any(0)
+    neurons: Any = wrong.reshape(-1, wrong.shape[-1]).any(0)
     for words, holds in _properties(inquiry):
         holds = np.broadcast_to(holds, inquiry.witness["x"].shape[2:])
         always = holds.shape == neurons.shape and holds[neurons].all()

@@ -137,4 +137,5 @@ def reading(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> 
         return Reading(judgement, wrong, due, exact, frozenset(due))
     if not keepers:
         return Reading(judgement, {}, {}, {})
-    return Reading(judgement, keepers[-1].wrong, keepers[-1].centre, keepers[-1].radius)
+    kept = keepers[-1]
+    return Reading(judgement, kept.wrong, kept.centre, kept.radius, frozenset(kept.unbounded))
