@@ -137,7 +137,7 @@ def one_constant(inquiry: Inquiry) -> Iterator[Candidate]:
                     yield found
         if np.ptp(given) and not names.is_whole(name):
             for found in fitted(inquiry, functools.partial(_multiple, inquiry, name), 1):
-                if abs(found.values["k"] - 1) > 2 * unit and found.values["k"]:
+                if abs(found.values["k"] - 1) > 2 * unit and abs(found.values["k"]) > 1e-6:
                     yield dataclasses.replace(found, values={})
 
 

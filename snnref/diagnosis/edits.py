@@ -76,11 +76,18 @@ def sites(used: Mapping[Node, Sequence[Node | str]]) -> Iterator[Site]:
 
 
 class Spelling:
-    """Nodes in the names of a model. A prime marks a state of the step before."""
+    """Nodes in the names of a model. A prime marks a state of the step before.
+
+    What is compared with the threshold is h, unless it has a name of its own.
+    """
 
     def __init__(self, model: Model, step: Mapping[str, Node]) -> None:
         self.plain = graph.values_only({})
         self.outputs = {self.plain(output): name for name, output in step.items() if output.args}
+        margin = self.plain(with_step(model, step).firing.args[0])
+        taken = (*model.step, *model.signature.inputs)
+        if margin.op == "add" and margin.args[0].args and "h" not in taken:
+            self.outputs.setdefault(margin.args[0], "h")
         self.states = model.carried
         self.named = graph.Rewriter(self._named)
 

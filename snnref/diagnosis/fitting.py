@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Callable, Iterator, Sequence
 
@@ -68,8 +69,11 @@ def one_number(
     (value,), best = solved(errors, [start])
     if not math.isfinite(value) or not estimate.promising(residuals(value))[0]:
         return []
-    short = (k for k in (0.0, *roundings(value)) if is_as_good(np.mean(errors([k]) ** 2), best))
-    return list(dict.fromkeys(k for k, _ in zip(short, range(4))))[:3] or [value]
+    if np.mean(errors([0.0]) ** 2) <= best + 1e-6:
+        return [0.0]
+    tried = (0.0, *roundings(value))
+    short = (k for k in tried if is_as_good(np.mean(errors([k]) ** 2) - 0.25, best))
+    return list(dict.fromkeys([*itertools.islice(short, 3), float(f"{value:.9g}")]))
 
 
 def clamp_starts(values: Array) -> tuple[float, float, float]:

@@ -253,7 +253,7 @@ class _Paths:
             return estimate.residuals(model, {**estimate.trace, UNKNOWN.detail: np.array(k)})
 
         for k in fitting.one_number(estimate, residuals, 1):
-            if k and abs(k - 1) > 4 * 2.0**-self.inquiry.numerics.format.precision:
+            if abs(k) > 1e-6 and abs(k - 1) > 4 * 2.0**-self.inquiry.numerics.format.precision:
                 yield Candidate(words.format(number(k)), make(constant(k)), unknowns=1)
 
 

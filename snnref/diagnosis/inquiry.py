@@ -182,7 +182,9 @@ def _is_blinder(before: Reading, after: Reading, loose: bool) -> bool:
     was, now = before.judgement.outputs, after.judgement.outputs
     if loose:  # it is meant to, but it may not be the only thing that hidden states are held to
         return len(now) == 1 and not now["spikes"].mostly_seen and was["spikes"].mostly_seen
-    return any(now[name].unchecked > was[name].unchecked + 0.25 for name in now if name in was)
+    if now["spikes"].unchecked > was["spikes"].unchecked + 0.25:
+        return True
+    return any(now[k].overflowed > was[k].overflowed + now[k].elements / 4 for k in now if k in was)
 
 
 @dataclasses.dataclass

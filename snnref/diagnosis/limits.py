@@ -32,11 +32,12 @@ def _real_inputs(inquiry: Inquiry) -> Iterator[tuple[str, np.ndarray]]:
 def clamped_inputs(inquiry: Inquiry) -> Iterator[Candidate]:
     for name, values in _real_inputs(inquiry):
         for words, start in zip(_CLAMPS, fitting.clamp_starts(values)):
-            yield from fitted(inquiry, functools.partial(_clamped, inquiry, name, words), start)
+            found = fitted(inquiry, functools.partial(_clamped, inquiry, name, words), start)
+            yield from (each for each in found if "[-0," not in each.words)
 
 
 def _clamped(inquiry: Inquiry, name: str, words: str, k: float) -> Candidate:
-    text = f"{name} is clamped {words.format(number(k))}"
+    text = f"{name} is clamped {words.format(number(abs(k) if '[' in words else k))}"
     return using(inquiry, name, text, functools.partial(_CLAMPS[words], k))
 
 

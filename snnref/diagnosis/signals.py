@@ -18,6 +18,8 @@ def layouts(inquiry: Inquiry) -> Iterator[Candidate]:
     if inquiry.backward:
         return
     shape = inquiry.witness["x"].shape
+    if inquiry.live and inquiry.failing[0]:
+        return  # it would have shown on the first trace too
     known = {tuple(axis for axis in range(3) if shape[axis] > 1)}
     for layout in ("BTN", "NBT", "BNT", "TNB", "NTB"):
         order = tuple(layout.index(axis) for axis in "TBN")

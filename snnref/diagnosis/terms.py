@@ -187,7 +187,7 @@ def clamps(inquiry: Inquiry) -> Iterator[Candidate]:
     for site, values in zip(found, Estimate.of(inquiry).values(site.value for site in found)):
         for (words, clamp), start in zip(_CLAMPS.items(), fitting.clamp_starts(values)):
             form = functools.partial(clamp, site.value)
-            for k, _ in step.fitted(site, form, start):
+            for k in (k for k, _ in step.fitted(site, form, start) if k > 0 or "[" not in words):
                 text = f"{step.spell(site.value)} is clamped {words.format(number(k))}"
                 with contextlib.suppress(UsageError):
                     yield step.candidate(site, form(constant(k)), text)
@@ -214,7 +214,7 @@ def scaled_terms(inquiry: Inquiry) -> Iterator[Candidate]:
         assert step
         if step.is_real(site) and len(site.users) == 1:
             for k, text in step.fitted(site, site.value.__mul__, 1):
-                if k and abs(k - 1) > 4 * unit:
+                if abs(k) > 1e-6 and abs(k - 1) > 4 * unit:
                     words = f"{step.spell(site.value)} is multiplied by {text}{step.within(site)}"
                     with contextlib.suppress(UsageError):
                         yield step.candidate(site, site.value * constant(k), words)
