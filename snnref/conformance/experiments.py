@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import itertools
 import math
@@ -133,6 +134,8 @@ class Experiments:
     def values_needed(self) -> str:
         """What is special about the inputs that the failure needs, as in "when every beta is 1"."""
         inputs = self.witness.case.inputs
+        if self.row is _RUNNING:
+            return self._start_needed()
         ordinary = self.built(self.witness.case.shape, _RUNNING).inputs
         found = [_peculiarity(k, inputs[k], ordinary[k]) for k in self.triggers]
         needed = [inputs[name] for name in self.triggers]
@@ -142,6 +145,16 @@ class Experiments:
         ):
             return "when {} equals {}".format(*self.triggers)
         return f"when {listed(filter(None, found))}" if any(found) and len(found) <= 2 else ""
+
+    def _start_needed(self) -> str:
+        case = self.witness.case
+        for name in filter(self.setup.varies, self.setup.names.starts):
+            low, high = self.setup.range_of(name)
+            inputs = self.setup.complete({**case.inputs, name: 0}, case.shape)
+            with contextlib.suppress(_Spent):
+                if low <= 0 <= high and not self.is_alike(self.run(Case(case.name, inputs))):
+                    return f"when {name} is not 0"
+        return ""
 
     def sizes_needed(self) -> tuple[str, bool]:
         """As in "when neurons is a multiple of 64", and whether that is a sharp rule."""
@@ -242,7 +255,11 @@ class _Sizes:
             guesses = [k for m in powers for k in (m - 1, m, m + 1) if low < k < high]
             middle = guesses[len(guesses) // 2] if guesses else (low + high) // 2
             low, high = (low, middle) if self.fails({axis: middle}) else (middle, high)
-        if high > 8 and self.is_edge({axis: high}, {axis: low}):
+        # Rounding errors also pass their bound at some size, but at none that a person chose.
+        chosen = (
+            any(abs(high - m) <= 2 for m in powers) or not (low % 10 and high % 10) or high % 32 < 2
+        )
+        if high > 8 and chosen and self.is_edge({axis: high}, {axis: low}):
             yield (
                 f"{name} is {high * unit:,} or more"
                 if high % 2 == 0

@@ -17,9 +17,17 @@ from snnref.conformance.subject import Subject
 from snnref.diagnosis import place, report
 from snnref.diagnosis.candidate import Candidate, Trace
 from snnref.diagnosis.inquiry import Effort, Inquiry
-from snnref.diagnosis.search import FIRST_RESORTS, LAST_RESORTS, Finding, diagnose, search
+from snnref.diagnosis.search import (
+    FIRST_RESORTS,
+    LAST_RESORTS,
+    OF_LARGE_CASES,
+    Finding,
+    diagnose,
+    search,
+)
 from snnref.diagnosis.words import axes_of
 from snnref.judge import Violation
+from snnref.spec import Unavailable
 
 #: Of a larger trace, the samples and neurons around the first violation are looked at.
 LARGEST = 1 << 20
@@ -49,7 +57,12 @@ def explain_failure(
     subject: Subject | None, setup: Setup, failure: Failure, layout: str | None = None
 ) -> None:
     """Give the failure its diagnosis. Without a subject there is only the one trace."""
-    found = explanation(subject, setup, failure, layout)
+    try:
+        found = explanation(subject, setup, failure, layout)
+    except Unavailable:
+        raise
+    except Exception as error:  # the verdict matters more than its cause
+        found = Explanation((f"the search for a cause broke off: {type(error).__name__}: {error}",))
     failure.diagnosis, failure.advice = found.lines, found.cause.advice if found.cause else {}
     failure.before = failure.before if found.historic else None
 
@@ -112,7 +125,8 @@ def _explanation(
     settled = region.startswith("from") or "step" in region
     sizes, sharp = runs.sizes_needed() if runs and not settled else ("", False)
     if not (finding.cause or sharp or region):
-        coarse = search(dataclasses.replace(inquiry, further=tuple), LAST_RESORTS)
+        sources = OF_LARGE_CASES if sizes else LAST_RESORTS
+        coarse = search(dataclasses.replace(inquiry, further=tuple), sources)
         if coarse.cause:
             return _stated(inquiry, coarse, setup)
     values = place.circumstance(inquiry) or (runs.values_needed() if runs else "")

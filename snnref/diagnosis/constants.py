@@ -184,7 +184,10 @@ def several_constants(inquiry: Inquiry) -> Iterator[Candidate]:
     if not inquiry.live and len(inquiry.witness["x"]) > 2:
         moved = [*signals.shifted_inputs(inquiry), *signals.shifted_outputs(inquiry)]
         for shift in sorted(moved, key=lambda shift: "a step late" not in shift.words):
-            shifted = inquiry.under(shift)
+            try:
+                shifted = inquiry.under(shift)
+            except UsageError:
+                continue
             for variant in variants if shifted.failing and not shifted.backward else ():
                 yield from map(shift.then, _all_at_once(shifted, variant))
 

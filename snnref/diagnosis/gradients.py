@@ -112,6 +112,8 @@ class _Paths:
         skipped = ("constant", "neg", "stored", "derived")
         self.pool = [n for n in values if n.op not in skipped and n.detail not in names.matrices]
         self.pool += [leaf(name) for name in self.model.carried if leaf(name) not in self.pool]
+        if not names.binary:
+            self.pool.append(node("above", self.spell.plain(self.step["spikes"]), detail="gt"))
         self.sites = [site for site in sites(self.used) if self._could_be(site)]
 
     def _could_be(self, site: Site) -> bool:
@@ -210,12 +212,13 @@ class _Paths:
         return f"the gradient {self.path(site)} {'has the wrong sign' if factor is -ONE else how}"
 
     def derivatives(self) -> Iterator[Idea]:
+        options = [ONE, *self.pool, *(-n for n in self.pool)]
         for site in self.sites:
             user = site.users[0]
             if len(site.users) == 1 and isinstance(user, Node) and user.op not in _PLAIN:
                 make = functools.partial(self.rerouted, site)
                 words = functools.partial(self._rerouted_words, site)
-                yield from self.ideas(make, [ONE, *self.pool], words, size_of(site.value) / 50)
+                yield from self.ideas(make, options, words, size_of(site.value) / 50)
 
     def _rerouted_words(self, site: Site, factor: Node) -> str:
         user = site.users[0]

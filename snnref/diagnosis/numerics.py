@@ -95,6 +95,13 @@ def coarser_rounding(inquiry: Inquiry) -> Iterator[Candidate]:
         candidate = _sized(words, numerics, remedy)
         if inquiry.look(candidate, inquiry.witness).judgement.outputs[focus].worst > 0.02:
             yield candidate
+
+
+def narrow_sums(inquiry: Inquiry) -> Iterator[Candidate]:
+    """The bound on a long, narrow sum is very wide. Ask only if its length is known to matter."""
+    own, focus = inquiry.numerics, inquiry.focus
+    if own.integer or not _wrong_values(inquiry)[0].any():
+        return
     sums = inquiry.names.axes(focus) in ("N", "NN") or inquiry.names.matrices
     if sums and own.format.precision < FORMATS[own.accumulator].precision:
         words = f"{focus} fits sums that are kept in {own.storage}, and not in {own.accumulator}"

@@ -57,19 +57,13 @@ def region(inquiry: Inquiry) -> str:
         others = tuple(k for k in range(wrong.ndim) if k != axis)
         found[name] = _pattern(wrong.any(others), name, count)
     if "sample" in axes and min(wrong.shape[-2:]) > 1:
-        flat = [("lane", wrong.reshape(-1, math.prod(wrong.shape[-2:])).any(0), axes[-2:])]
-        for name, profile, covered in [*flat, ("element", wrong.ravel(), axes)]:
-            first = int(profile.argmax())
-            if (
-                first > 255
-                and first % wrong.shape[-1]
-                and abs(math.log2(first + 0.5) % 1 - 0.5) > 0.499
-            ):
-                words = (
-                    f"from {name} {first:,} on, counting through {listed(f'{a}s' for a in covered)}"
-                )
-                if profile[first:].mean() > 0.4:
-                    return words
+        lanes = wrong.reshape(-1, math.prod(wrong.shape[-2:])).any(0)
+        for name, flat, covered in (("lane", lanes, axes[-2:]), ("element", wrong.ravel(), axes)):
+            first = int(flat.argmax())
+            narrow = first in (2**k - j for k in range(8, 33) for j in (0, 1))  # an index's width
+            if narrow and (first % wrong.shape[-1] or first >= 2**15) and flat[first:].mean() > 0.4:
+                through = listed(f"{axis}s" for axis in covered)
+                return f"from {name} {first:,} on, counting through {through}"
     return ", ".join(filter(None, found.values()))
 
 
@@ -82,6 +76,8 @@ def _pattern(wrong: Array, name: str, count: int) -> str:
 
     if first == last == size - 1 and is_telling(1):
         return f"at the last {name} ({first:,})"
+    if first == last == size - 2 > 1 and is_telling(1):
+        return f"at the last but one {name} ({first:,})"
     if last - first < 2 and last < size - 1 and is_telling(len(at)):
         return f"at {name} {listed(f'{k:,}' for k in at)}"
     period = int(np.gcd.reduce(np.diff(at))) if len(at) > 1 else 0

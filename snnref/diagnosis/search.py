@@ -37,6 +37,8 @@ SOURCES: dict[str, Source] = {
 FIRST_RESORTS = {name: SOURCES[name] for name in ("conventions", "subnormals and overflow")}
 #: What is said only if nothing sharper can be.
 LAST_RESORTS: dict[str, Source] = {"rounding": numerics.coarser_rounding}
+#: The same, for a failure that needs a large case, and no size in particular.
+OF_LARGE_CASES: dict[str, Source] = {**LAST_RESORTS, "sums": numerics.narrow_sums}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,18 +62,18 @@ def search(inquiry: Inquiry, sources: Mapping[str, Source] = SOURCES) -> Finding
     """The first candidate that fits wholly, or else the first that fits the wrong values."""
     if not inquiry.failing:
         return Finding(NOTHING)
-    local = None
-    try:
-        with np.errstate(all="ignore"):
-            for source in sources.values():
+    local, stopped = None, False
+    for source in sources.values():
+        try:
+            with np.errstate(all="ignore"):
                 for candidate in source(inquiry):
                     fit = inquiry.fit(candidate, locally=local is None)
                     if fit == WHOLLY:
                         return Finding(candidate)
                     local = candidate if fit == LOCALLY else local
-    except Exhausted:
-        return Finding(local, local is not None, stopped=True)
-    return Finding(local, local is not None)
+        except Exhausted:  # of work, which stops the next source too, or of memory, which may not
+            stopped = True
+    return Finding(local, local is not None, stopped=stopped)
 
 
 def diagnose(inquiry: Inquiry, sources: Mapping[str, Source] = SOURCES) -> Finding:
