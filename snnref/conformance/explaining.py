@@ -7,6 +7,8 @@ import functools
 import math
 from typing import Iterator
 
+import numpy as np
+
 from snnref.cases.case import Setup
 from snnref.cases.hard import hard_case, planned
 from snnref.cases.shrink import cut
@@ -71,7 +73,7 @@ def explanation(
     subject: Subject | None, setup: Setup, failure: Failure, layout: str | None = None
 ) -> Explanation:
     size = math.prod(failure.found.case.shape)
-    with effort(LIMIT + 4 * min(size, LARGEST)) as work:
+    with effort(LIMIT + 4 * min(size, LARGEST)) as work, np.errstate(all="ignore"):
         return _explanation(subject, setup, failure, work, layout or setup.accepts.layout)
 
 

@@ -133,7 +133,7 @@ def _with_surrogate(model: Model, slope: Node) -> Model:
     return edited(model, {firing: other})
 
 
-def _threshold(model: Model) -> Node:
+def threshold_of(model: Model) -> Node:
     margin = model.firing.args[0]
     subtracts = margin.op == "add" and margin.args[1].op == "neg"
     return margin.args[1].args[0] if subtracts else ONE
@@ -142,7 +142,7 @@ def _threshold(model: Model) -> Node:
 def _surrogates(inquiry: Inquiry, base: Candidate) -> Iterator[Candidate]:
     """Every named surrogate, each at the slope that suits it best."""
     estimate, model = Estimate.of(inquiry, 100), inquiry.model_for(base)
-    e, threshold = estimate.values([model.firing.args[0], _threshold(model)])
+    e, threshold = estimate.values([model.firing.args[0], threshold_of(model)])
     open_model = _with_surrogate(model, leaf("the surrogate"))
 
     def residuals(slopes: Mapping[str, np.ndarray]) -> np.ndarray:
@@ -182,6 +182,6 @@ def _named_surrogate(inquiry: Inquiry, base: Candidate, kind: str, slope: float)
         return dataclasses.replace(found, unknowns=int("slope" in fields), local=False)
     model = inquiry.model_for(base)
     e = Value(graph.node("stored", model.firing.args[0]))
-    function = as_node(SURROGATES[kind](e, slope, Value(_threshold(model))))
+    function = as_node(SURROGATES[kind](e, slope, Value(threshold_of(model))))
     words = f"its surrogate is {kind}" + ("" if kind in SLOPELESS else f" with slope {slope:g}")
     return base.then(Candidate(words, _with_surrogate(model, function), unknowns=1, local=False))

@@ -8,6 +8,7 @@ from typing import Any, Iterator
 
 import numpy as np
 
+from snnref.diagnosis.conventions import threshold_of
 from snnref.diagnosis.estimate import Estimate
 from snnref.diagnosis.inquiry import Inquiry
 from snnref.diagnosis.words import listed
@@ -103,7 +104,12 @@ def circumstance(inquiry: Inquiry) -> str:
     if names.axes(focus) == "TBN":
         estimate = Estimate.of(inquiry)
         wrong = estimate.corner.of(inquiry.seen.wrong)[focus] > 0
-        (margin,) = estimate.values([inquiry.model.firing.args[0]])
+        model = inquiry.model
+        margin, threshold = estimate.values([model.firing.args[0], threshold_of(model)])
+        near = abs(margin[wrong] / threshold[wrong]) if wrong.any() else np.ones(1)
+        if focus == "spikes" and names.binary and near.any() and near.max() < 2**-7:
+            share = f"{100 * near.max():.2g}%"
+            return f"within {share} of the threshold, as if the comparison were rounded"
         words = _distance(margin[wrong], margin[~wrong], focus) if wrong.any() else ""
         if words:
             return words
@@ -124,9 +130,7 @@ def _distance(wrong: Array, right: Array, focus: str) -> str:
         return ""
     if (wrong == 0).mean() > 0.9:
         return "at a tie with the threshold"
-    nearest, furthest = abs(wrong).min(), abs(wrong).max()
-    if focus == "spikes" and furthest < 0.02 * np.quantile(abs(right), 0.9):
-        return f"within {furthest:.2g} of the threshold, as if the comparison were rounded"
+    nearest = abs(wrong).min()
     side = "below" if (wrong < 0).all() else "above" if (wrong > 0).all() else "from"
     beyond = {"below": -right, "above": right, "from": abs(right)}[side] >= nearest
     if focus == "grad_x" and len(wrong) >= 4 and beyond.mean() ** len(wrong) < _CHANCE:
