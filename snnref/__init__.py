@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from snnref import ops, strategies
     from snnref.adapters.jax import from_jax
     from snnref.adapters.pytorch import from_torch
+    from snnref.adapters.watch import watch
     from snnref.conformance.result import CheckFailed, Result
     from snnref.conformance.run import check
     from snnref.judge import Judgement, judge_trace
@@ -48,6 +49,7 @@ __all__ = [
     "simulate",
     "sparse_trainer",
     "strategies",
+    "watch",
 ]
 
 _HOMES = {
@@ -67,6 +69,7 @@ _HOMES = {
     "preset": "snnref.models",
     "simulate": "snnref.oracle",
     "sparse_trainer": "snnref.sparse",
+    "watch": "snnref.adapters.watch",
 }
 
 

@@ -121,14 +121,14 @@ def _lines(count: int) -> str:
 def _read_rows(
     request: Request, rows: Rows, start: Start, fields: list[Field], spare: list[Spare]
 ) -> int:
-    stream, count = iter(rows), 0
+    stream, count, above = iter(rows), 0, "header" if start.header else "first row"
     while chunk := list(itertools.islice(stream, max(_CHUNK // start.width, 4))):
         lines, cells = zip(*chunk)
         for line, row in chunk:
             if len(row) > start.width and "".join(row[start.width :]).strip():
                 raise ValueError(
-                    f"line {line} has more cells than the {'header' if start.header else 'first row'}; "
-                    "decimal commas need another separator, or quotes"
+                    f"line {line} has more cells than the {above} "
+                    "has; decimal commas need another separator, or quotes"
                 )
         for column in spare:
             column.read(request, lines, cells)
