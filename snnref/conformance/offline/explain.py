@@ -10,7 +10,6 @@ from snnref.conformance.offline.digits import too_coarse
 from snnref.conformance.result import Result
 from snnref.conformance.trial import Trial
 from snnref.files.traces import TraceFile
-from snnref.judge.trace import is_legal
 
 
 def explained(setup: Setup, result: Result, file: TraceFile | None) -> Result:
@@ -39,10 +38,4 @@ def _layout_hints(setup: Setup, trial: Trial) -> list[str]:
         and not names.is_whole(name)
         and array.dtype.kind in "iu"
     ]
-    forward = {k: v for k, v in trial.trace.items() if k not in names.gradients}
-    if not any(name in forward for name in names.starts):
-        swapped = {k: v.swapaxes(0, 1) if v.ndim == 3 else v for k, v in forward.items()}
-        plausible = len(swapped["x"]) > 1 and trial.violation.output in names.traces
-        if plausible and is_legal(setup.model, swapped, setup.numerics):
-            hints.append("it fits if the first axis is the batch: save [steps, batch, neurons]")
     return hints
