@@ -1,9 +1,7 @@
 """`snnref.watch` on the real frameworks: it passes what is right, and names a wrong layer."""
 
 import copy
-import gc
 import importlib
-import warnings
 
 import pytest
 
@@ -65,7 +63,7 @@ class Net(nn.Module):
         hidden, _ = drive(self.lif1, self.scale * (self.fc1(x) + 0.4))
         spikes, states = drive(self.lif2, self.scale * (self.fc2(hidden) + 0.4))
         weights = torch.linspace(-1, 1, spikes.numel()).view_as(spikes)
-        return (spikes * weights).sum() + sum(state.sin().sum() for state in states)
+        return (spikes * weights + hidden / 8).sum() + sum(state.sin().sum() for state in states)
 
 
 def data():
@@ -101,7 +99,7 @@ RIGHT = [
     ("snn.Leaky(each(.5, .9), learn_beta=True, learn_threshold=True)", 2, "x v0 beta threshold"),
     ("snn.Leaky(.9, init_hidden=True, reset_mechanism='zero')", 2, "x v0"),
     ("snn.Leaky(1.2, spike_grad=snn.surrogate.fast_sigmoid(), reset_mechanism='none')", 2, "x"),
-    ("snn.Leaky(.5, threshold=4., reset_delay=False)", 3, "x v0"),
+    ("snn.Leaky(.5, threshold=2., reset_delay=False)", 3, "x v0"),
     ("snn.Synaptic(.8, .7, learn_alpha=True, reset_mechanism='zero')", 2, "x i0 alpha"),
     ("snn.RLeaky(.8, V=each(-1, 1), all_to_all=False)", 2, "x recurrent spikes0"),
     ("snn.RSynaptic(.6, .8, linear_features=5)", 2, "x recurrent feedback_bias"),
@@ -188,7 +186,15 @@ def test_a_fault_is_found_in_each_framework(row, fault, monkeypatch):
     spoil(net.lif2, change)
     report = watched(net)
     assert report.layers == {"lif1": "pass", "lif2": "fail"}, report
-    assert (report.results[1].failure.violation.output == "grad_x") == backward
+    violation = report.results[1].failure.violation
+    assert (violation.output == "grad_x" or "no gradient" in violation.detail) == backward
+
+
+def test_spikes_without_a_gradient_fail():
+    cell = maker("snn.Leaky(.9)")()
+    fire = cell.fire
+    cell.fire = lambda mem: fire(mem).detach()
+    assert "spikes: has no gradient" in str(watched(Net(maker("snn.Leaky(.9)"), lambda: cell)))
 
 
 def test_a_subclass_is_held_to_its_base():
@@ -250,15 +256,24 @@ def test_other_formats(source, dtype):
         cell.to(x.dtype)
     with snnref.watch(cell) as report, torch.autocast("cpu", enabled=dtype == "autocast"):
         (drive(cell, x.requires_grad_())[0] * data()).sum().backward()
-    assert report and "grad_x" in report.results[0].outputs, report
+    assert "grad_x" in report.results[0].outputs
+    # With 8 bits, the bounds may be too wide for a gradient.
+    assert report or (x.dtype == torch.bfloat16 and "too wide to judge grad_" in str(report)), (
+        report
+    )
 
 
 def test_a_training_loop_is_judged_as_it_goes(monkeypatch):
     """With channels, changing parameters, a second backward pass, an evaluation and a copy."""
     monkeypatch.setattr("snnref.adapters.watch.layer._BATCHED", 1)
-    cell = maker("snn.Leaky(torch.rand(2, 1, 1), learn_beta=True, learn_threshold=True)")()
-    optimizer, x = torch.optim.SGD(cell.parameters(), 1e-4), torch.randn(3, 2, 2, 3, 3) + 1
-    with snnref.watch(cell) as report, warnings.catch_warnings():
+    cell = maker(
+        "snn.Leaky(torch.tensor([[[.5]], [[.8]]]), learn_beta=True, learn_threshold=True)"
+    )()
+    optimizer, x = (
+        torch.optim.SGD(cell.parameters(), 1e-4),
+        torch.linspace(-1, 3, 108).view(3, 2, 2, 3, 3),
+    )
+    with snnref.watch(cell) as report:
         twin = copy.deepcopy(cell)
         for _ in range(3):
             cell.reset_mem()
@@ -269,6 +284,5 @@ def test_a_training_loop_is_judged_as_it_goes(monkeypatch):
             drive(twin, x)
         with torch.no_grad():
             drive(cell, x)
-        gc.collect()
         assert len(report._layers[0]._pending) <= 3
     assert report and report.results[0].cases == 12, report

@@ -14,10 +14,11 @@ from snnref.cases.case import Array, Case, Setup
 from snnref.conformance.evidence import Evidence
 from snnref.conformance.identify import explain_failure
 from snnref.conformance.result import Failure, Result
-from snnref.conformance.trial import Trial, judged
+from snnref.conformance.trial import Trial, breached, judged
 from snnref.judge import Violation
 from snnref.judge.verdict import FAIL
 from snnref.spec import Numerics, Unsupported
+from snnref.spec.errors import Breach
 
 #: Calls are judged together, and then forgotten, once they hold this many elements.
 _BATCHED = 1 << 17
@@ -122,7 +123,7 @@ class Layer:
 class _Tally:
     def __init__(self, setup: Setup, name: str) -> None:
         self.setup, self.evidence = setup, Evidence(setup, name, "the running model")
-        self.fired = False
+        self.fired = self.withheld = False
         self.sharp: set[str] = set()
         self.advice: dict[str, str] = {}
 
@@ -137,8 +138,14 @@ class _Tally:
         found = trial.judgement
         self.sharp.update(k for k, c in found.outputs.items() if c.conclusive and c.informative)
         self.advice.update(found.advice)
+        self.withheld |= any(recording.withheld for recording, _ in group)
+        severed = [recording.number for recording, _ in group if recording.severed]
         if trial.violation:
             result.failure = self._failure(group, trial)
+        elif severed:
+            breach = Breach("has no gradient, although x requires one", "spikes")
+            trial = breached(dataclasses.replace(trial.case, name=f"call {severed[0]}"), breach)
+            result.failure = Failure(trial, trial)
 
     def _judged(self, traces: Sequence[_Trace], name: str) -> Trial:
         """The calls side by side, as one large batch. Their parameters are the same."""
@@ -172,6 +179,8 @@ class _Tally:
             return result
         if not self.fired:
             result.doubts.append("it never fired, so it showed nothing of firing or of the reset")
+        if self.withheld and "grad_x" not in result.outputs:
+            result.doubts.append("a backward pass came through it, but gave x no gradient")
         for name, coverage in result.outputs.items():
             if name not in self.sharp and (coverage.informative or not coverage.conclusive):
                 why = (

@@ -28,6 +28,8 @@ class Recording:
     Attributes:
         number: which of its layer's calls this is, from 1.
         forward: the inputs and the traces.
+        severed: whether the spikes have no gradient, although x has.
+        withheld: whether a backward pass came through the call, and gave x nothing.
     """
 
     def __init__(self, number: int, call: Call, older: Iterable[Any]) -> None:
@@ -59,6 +61,7 @@ class Recording:
         self._wanted = set(self._edges).intersection(self.names.differentiable)
         self._older = [edge for edge in (*edges.values(), *map(edge_of, older)) if edge]
         self._outputs: list[tuple[str, bool]] = []
+        self._differentiating, self.severed, self.withheld = torch.is_grad_enabled(), False, False
 
     def _with_time(self, tensor: Tensor) -> Tensor:
         return tensor[None] if self.timed is None else self.timed(tensor)
@@ -99,6 +102,8 @@ class Recording:
         if self.numerics.dtype.itemsize < 4:  # each call's share of a sum is rounded to 16 bits
             self._wanted.difference_update(self.names.parameters)
         edges = {k: edge for k, output in enumerate(outputs) if (edge := edge_of(output.tensor))}
+        learning = "x" in self._edges and not self.no_backward and self._differentiating
+        self.severed = learning and 0 not in edges
         if edges and not self.no_backward:
             self.tap = Tap(self._edges, edges, self._older)
         self._outputs = [(output.name, output.every_step) for output in outputs]
@@ -132,4 +137,5 @@ class Recording:
                 found["grad_x"] = self._sequence(torch.from_numpy(flows[name]))
             elif name in flows:
                 found[f"grad_{name}"] = np.reshape(flows[name], shape)
+        self.withheld = bool(found) and "x" in self._wanted and "grad_x" not in found
         return found

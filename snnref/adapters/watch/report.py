@@ -99,6 +99,7 @@ def watch(model: Any, numerics: str | Numerics | None = None) -> Iterator[Report
     unknown: dict[str, str] = {}
     report = Report(layers, unknown)
     with contextlib.ExitStack() as hooks:
+        parts: set[Any] = set()  # of a layer, such as its surrogate or its feedback
         for name, module in model.named_modules():
             name, own = name or type(module).__name__, type(module)
             kind = next((k for k in own.__mro__ if _package(k) in _FRAMEWORKS), None)
@@ -107,8 +108,11 @@ def watch(model: Any, numerics: str | Numerics | None = None) -> Iterator[Report
                 note = f"its class {own.__name__} is held to {kind.__name__}" * (own is not kind)
                 layers.append(Layer(name, module, declared, note))
                 _hook(hooks, layers[-1], framework, kind.__name__)
-            elif _may_be_a_neuron(module, framework):
+            elif module not in parts and _may_be_a_neuron(module, framework):
                 unknown[name] = f"{own.__name__} is not a known neuron"
+            else:
+                continue
+            parts.update(module.modules())
         try:
             yield report
         finally:
