@@ -99,8 +99,8 @@ RIGHT = [
     ("snn.Leaky(each(.5, .9), learn_beta=True, learn_threshold=True)", 2, "x v0 beta threshold"),
     ("snn.Leaky(.9, init_hidden=True, reset_mechanism='zero')", 2, "x v0"),
     ("snn.Leaky(1.2, spike_grad=snn.surrogate.fast_sigmoid(), reset_mechanism='none')", 2, "x"),
-    ("snn.Leaky(.5, threshold=2., reset_delay=False)", 3, "x v0"),
-    ("snn.Synaptic(.8, .7, learn_alpha=True, reset_mechanism='zero')", 2, "x i0 alpha"),
+    ("snn.Leaky(.5, threshold=2.5, reset_delay=False)", 2.5, "x v0"),
+    ("snn.Synaptic(.8, .7, learn_alpha=True)", 2, "x i0 alpha"),
     ("snn.RLeaky(.8, V=each(-1, 1), all_to_all=False)", 2, "x recurrent spikes0"),
     ("snn.RSynaptic(.6, .8, linear_features=5)", 2, "x recurrent feedback_bias"),
     ("snn.Alpha(.9, .5)", 6, "x syn_exc0"),
@@ -152,7 +152,8 @@ def test_the_lost_spike_is_found_in_its_layer():
     assert (report.verdict, report.layers) == ("fail", {"lif1": "pass", "lif2": "fail"})
     violation = report.results[1].failure.violation
     assert not report and str(report).startswith("fail in lif2: 2 of 2 layers judged")
-    assert violation.output in ("spikes", "v") and "case 'call " in str(report), report
+    assert (violation.output, violation.value, violation.low) == ("spikes", 0, 1)
+    assert "case 'call " in str(report) and "loses a spike" in str(report), report
 
 
 def test_the_lost_spike_of_the_manual_is_in_the_second_call():

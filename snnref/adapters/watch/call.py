@@ -31,6 +31,8 @@ class Call:
         outputs: the traces, given what the call returned.
         no_backward: why the gradients cannot be judged, if they cannot.
         profile: the numerics of a format's name, where they are not the plain ones.
+        known_fault: from the values of a neuron that went wrong in one step, the framework's
+            fault that is known to do so, or nothing.
     """
 
     neuron: Neuron | Model
@@ -40,6 +42,7 @@ class Call:
     timed: Callable[[Tensor], Tensor] | None = None
     no_backward: str = ""
     profile: Callable[[str], Numerics] = Numerics.named
+    known_fault: Callable[[Mapping[str, float]], str] | None = None
 
 
 def time_first(tensor: Tensor) -> Tensor:

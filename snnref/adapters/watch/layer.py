@@ -15,7 +15,6 @@ from snnref.conformance.evidence import Evidence
 from snnref.conformance.identify import explain_failure
 from snnref.conformance.result import Failure, Result
 from snnref.conformance.trial import Trial, breached, judged
-from snnref.judge import Violation
 from snnref.judge.verdict import FAIL
 from snnref.spec import Numerics, Unsupported
 from snnref.spec.errors import Breach
@@ -161,16 +160,32 @@ class _Tally:
         return judged(self.setup, Case(name, inputs), outputs)
 
     def _failure(self, group: Sequence[tuple[Recording, _Trace]], together: Trial) -> Failure:
-        """The first call that fails by itself. The diagnosis sees them all."""
-        diagnosis = explain_failure(None, self.setup, together, together)
+        """The call that fails by itself, unless only a sum is wrong. The diagnosis sees all."""
+        shown, lines, known = together, [], ""
         samples = [v.place["sample"] for v in together.judgement.violations if "sample" in v.place]
-        if not samples:
-            return Failure(together, together, diagnosis=diagnosis)
-        recording, trace = group[samples[0] // group[0][0].shape[1]]
-        alone = self._judged([trace], f"call {recording.number}")
-        if alone.violation is None:
-            return Failure(together, together, diagnosis=diagnosis)
-        return Failure(alone, alone, diagnosis=(*self._lane(alone, alone.violation), *diagnosis))
+        if samples:
+            recording, trace = group[samples[0] // group[0][0].shape[1]]
+            alone = self._judged([trace], f"call {recording.number}")
+            shown = alone if alone.violation else together
+            lane = self._lane(shown)
+            if lane:
+                lines = ["there, " + ", ".join(f"{k} = {value:.9g}" for k, value in lane.items())]
+                known = recording.known_fault(lane) if recording.known_fault else ""
+        causes = [known] if known else explain_failure(None, self.setup, together, together)
+        return Failure(shown, shown, diagnosis=(*lines, *causes))
+
+    def _lane(self, trial: Trial) -> dict[str, float]:
+        """The values of the neuron that went wrong, if the call was one step."""
+        violation, names = trial.violation, self.setup.names
+        if violation is None or trial.case.shape[0] > 1 or "sample" not in violation.place:
+            return {}
+        backward = (*names.cotangents, *names.gradients)
+        at = 0, violation.place["sample"], violation.place["neuron"]
+        return {
+            name: float(np.broadcast_to(array, trial.case.shape)[at])
+            for name, array in trial.trace.items()
+            if names.axes(name) != "NN" and (name not in backward or violation.output in backward)
+        }
 
     def conclude(self) -> Result:
         result, names = self.evidence.result, self.setup.names
@@ -194,15 +209,3 @@ class _Tally:
             hidden = " and ".join(result.hidden)
             result.notes.append(f"weaker grade: the layer does not show {hidden} at every step")
         return result
-
-    def _lane(self, trial: Trial, violation: Violation) -> list[str]:
-        """The values of the one neuron, if the call was one step."""
-        place, names = violation.place, self.setup.names
-        if trial.case.shape[0] > 1 or "sample" not in place:
-            return []
-        backward = (*names.cotangents, *names.gradients)
-        at, shown = (0, place["sample"], place["neuron"]), []
-        for name, array in trial.trace.items():
-            if names.axes(name) != "NN" and (name not in backward or violation.output in backward):
-                shown.append(f"{name} = {np.broadcast_to(array, trial.case.shape)[at]:.9g}")
-        return [f"there, {', '.join(shown)}"]

@@ -37,6 +37,7 @@ class Recording:
 
         self.number, self.neuron, self.no_backward = number, call.neuron, call.no_backward
         self.names, self.timed, self.tap = model_of(call.neuron).signature, call.timed, None
+        self.known_fault = call.known_fault
         given = {
             name: value if torch.is_tensor(value) else torch.tensor(value, dtype=torch.float64)
             for name, value in {"x": call.x, **call.inputs}.items()

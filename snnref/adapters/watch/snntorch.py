@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from typing import Any, Iterator
+from typing import Any, Iterator, Mapping
 
 from snnref.adapters.watch.call import Call, Output, Tensor, state_or, time_first
 from snnref.adapters.watch.steps import variant, with_feedback_bias
@@ -93,7 +93,16 @@ def _call(
     call = Call(neuron, x, inputs, outputs, no_backward=no_backward)
     if hasattr(module, "sequence"):
         call.profile = _on_tiles
+    elif type(module).__name__ == kind and not getattr(module, "reset_delay", True):
+        call.known_fault = _lost_spike if reset == "subtract" else None
     return call
+
+
+def _lost_spike(lane: Mapping[str, float]) -> str:
+    return (
+        "with reset_delay=False, snnTorch resets again a potential that is still above the "
+        "threshold after its reset, and so loses a spike: use reset_delay=True"
+    ) * (lane["v0"] > lane["threshold"] and lane["v"] > lane["threshold"] and not lane["spikes"])
 
 
 def _linear(kind: str, module: Any, inputs: dict[str, Any], **fields: Any) -> Any:
