@@ -2,6 +2,7 @@
 
 import copy
 import importlib
+from pathlib import Path
 
 import pytest
 
@@ -191,6 +192,21 @@ def test_a_fault_is_found_in_each_framework(row, fault, monkeypatch):
     assert (violation.output == "grad_x" or "no gradient" in violation.detail) == backward
 
 
+def test_the_state_that_a_sequence_leaves_is_judged():
+    make = maker("jelly.LIFNode(3., step_mode='m')")
+    net = Net(make, make, 4)
+    forward = net.lif2.forward
+
+    def leaky_carry(x):
+        spikes, net.lif2.v = forward(x), net.lif2.v + 1e-4
+        return spikes
+
+    net.lif2.forward = leaky_carry
+    report = watched(net)
+    assert report.layers == {"lif1": "pass", "lif2": "fail"}
+    assert "v at step 4, sample 0" in str(report) and "left for the next call" in str(report)
+
+
 def test_spikes_without_a_gradient_fail():
     cell = maker("snn.Leaky(.9)")()
     fire = cell.fire
@@ -287,3 +303,12 @@ def test_a_training_loop_is_judged_as_it_goes(monkeypatch):
             drive(cell, x)
         assert len(report._layers[0]._pending) <= 3
     assert report and report.results[0].cases == 12, report
+
+
+def test_the_manuals_example_loses_a_spike():
+    pytest.importorskip("snntorch")
+    page, names = (Path(__file__).parents[2] / "docs" / "watch.md").read_text("utf-8"), {}
+    torch.manual_seed(0)
+    exec(page.split("```")[1][len("python") :], names)
+    assert names["report"].layers == {"1": "pass", "3": "fail"}
+    assert "loses a spike" in str(names["report"])

@@ -15,6 +15,8 @@ from snnref.conformance.evidence import Evidence
 from snnref.conformance.identify import explain_failure
 from snnref.conformance.result import Failure, Result
 from snnref.conformance.trial import Trial, breached, judged
+from snnref.judge import Judgement, Violation
+from snnref.judge.probe import band
 from snnref.judge.verdict import FAIL
 from snnref.spec import Numerics, Unsupported
 from snnref.spec.errors import Breach
@@ -86,7 +88,8 @@ class Layer:
                 steady = [
                     trace[name].tobytes() for name in recording.names.parameters if name in trace
                 ]
-                alike = (recording.neuron, recording.numerics, recording.shape, *trace, *steady)
+                shapes = recording.shape, *recording.ends
+                alike = (recording.neuron, recording.numerics, shapes, *trace, *steady)
                 groups.setdefault(alike, []).append((recording, trace))
         for (neuron, numerics, *_), group in groups.items():
             if (neuron, numerics) not in self._tallies:
@@ -145,6 +148,28 @@ class _Tally:
             breach = Breach("has no gradient, although x requires one", "spikes")
             trial = breached(dataclasses.replace(trial.case, name=f"call {severed[0]}"), breach)
             result.failure = Failure(trial, trial)
+        else:
+            result.failure = self._wrong_end(group, trial)
+
+    def _wrong_end(self, group: Sequence[tuple[Recording, _Trace]], trial: Trial) -> Failure | None:
+        """The next call is judged from the state that this one leaves, so that must be right."""
+        steps, batch, _ = group[0][0].shape
+        for name in group[0][0].ends:
+            left = np.concatenate([recording.ends[name] for recording, _ in group])
+            found = band(self.setup.model, trial.trace, self.setup.numerics, name)
+            centre, radius = (part[-1] for part in found)
+            wrong = np.isfinite(centre + radius) & ~(abs(left - centre) <= radius)
+            for lane, neuron in np.argwhere(wrong)[:1].tolist():
+                (recording, trace), at = group[lane // batch], (lane, neuron)
+                ends = float(centre[at] - radius[at]), float(centre[at] + radius[at])
+                place = steps - 1, lane % batch, neuron
+                verdict = Judgement((Violation("bound", name, place, float(left[at]), *ends),))
+                alone = self._judged([trace], f"call {recording.number}")
+                alone = dataclasses.replace(alone, judgement=verdict)
+                return Failure(
+                    alone, alone, diagnosis=(f"this is the {name} left for the next call",)
+                )
+        return None
 
     def _judged(self, traces: Sequence[_Trace], name: str) -> Trial:
         """The calls side by side, as one large batch. Their parameters are the same."""
@@ -207,5 +232,5 @@ class _Tally:
         result.notes.append(f"judged {', '.join(judged_names)}")
         if result.hidden:
             hidden = " and ".join(result.hidden)
-            result.notes.append(f"weaker grade: the layer does not show {hidden} at every step")
+            result.notes.append(f"weaker grade: the layer shows {hidden} only after its last step")
         return result

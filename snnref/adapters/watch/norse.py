@@ -63,7 +63,7 @@ def describe(kind: str, module: Any, input_tensor: Tensor, state: Any = None) ->
 
 def _flat(record: Any) -> dict[str, Any]:
     """The fields of a named tuple, and of those inside it."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in zip(record._fields, record):
         own = {"spikes" if name == "z" else name: value}
         found.update(_flat(value) if hasattr(value, "_fields") else own)

@@ -28,6 +28,7 @@ class Recording:
     Attributes:
         number: which of its layer's calls this is, from 1.
         forward: the inputs and the traces.
+        ends: the states that it left for the next call, where those are not the traces.
         severed: whether the spikes have no gradient, although x has.
         withheld: whether a backward pass came through the call, and gave x nothing.
     """
@@ -36,7 +37,8 @@ class Recording:
         import torch
 
         self.number, self.neuron, self.no_backward = number, call.neuron, call.no_backward
-        self.names, self.timed, self.tap = model_of(call.neuron).signature, call.timed, None
+        self.names, self.timed = model_of(call.neuron).signature, call.timed
+        self.tap: Tap | None = None
         self.known_fault = call.known_fault
         given = {
             name: value if torch.is_tensor(value) else torch.tensor(value, dtype=torch.float64)
@@ -62,6 +64,7 @@ class Recording:
         self._wanted = set(self._edges).intersection(self.names.differentiable)
         self._older = [edge for edge in (*edges.values(), *map(edge_of, older)) if edge]
         self._outputs: list[tuple[str, bool]] = []
+        self.ends: dict[str, np.ndarray] = {}
         self._differentiating, self.severed, self.withheld = torch.is_grad_enabled(), False, False
 
     def _with_time(self, tensor: Tensor) -> Tensor:
@@ -97,6 +100,8 @@ class Recording:
                 self.forward[name] = self._sequence(tensor)
             elif name not in self.forward and self.shape[0] == 1:
                 self.forward[name] = values(tensor).reshape(self.shape)
+            elif not every_step and name != "spikes":
+                self.ends[name] = values(tensor).reshape(self.shape[1:])
             self._formats.add(str(tensor.dtype))
         storage = next((ours for name, ours in _FORMATS.items() if name in self._formats), "fp32")
         self.numerics = numerics or call.profile(storage)

@@ -51,6 +51,8 @@ class Report:
         judged, found = self.layers, dict(self._unknown)
         for layer in (layer for layer in self._layers if layer.name not in judged):
             idle = "it awaits its backward pass" if layer.calls else "it was never called"
+            if "_orig_mod" in layer.name and not layer.calls:
+                idle += ", or torch.compile had compiled it before: try torch.compiler.reset()"
             found[layer.name] = "; ".join(layer.skipped) or idle
         return found
 

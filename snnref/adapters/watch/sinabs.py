@@ -82,8 +82,8 @@ def _firing(module: Any) -> dict[str, Any]:
     if kind not in ("MultiSpike", "SingleSpike", "MaxSpike"):
         raise Unsupported("its spike_fn is not a known one" if spike else "it does not spike")
     resets = {"MembraneSubtract": "subtract", "MembraneReset": "set"}
-    own = getattr(reset, "subtract_value", None) is not None or getattr(reset, "reset_value", 0)
-    if own or type(reset).__name__ not in resets:
+    subtracted, level = getattr(reset, "subtract_value", None), getattr(reset, "reset_value", 0)
+    if subtracted is not None or level or type(reset).__name__ not in resets:
         raise Unsupported("its reset_fn is not a known one, or has a value of its own")
     return {
         "count": "one" if kind == "SingleSpike" else "multi",

@@ -82,7 +82,7 @@ def sinabs_synaptic(
     """The current decays after it takes its input. Unless ``leaky``, ``mem`` is a decay of 1."""
     i = _decay(syn, decays) * (i + x)
     conventions = {"norm_input": norm_input, "floored": floored, "count": count, "most": most}
-    conventions.update(reset=reset, tie=tie, surrogate=surrogate, slope=slope)  # type: ignore[call-overload]
+    conventions.update(reset=reset, tie=tie, surrogate=surrogate, slope=slope)
     own = decays if leaky else "alpha"
     return {**sinabs_lif(i, v, mem, spike_threshold, min_v_mem, decays=own, **conventions), "i": i}
 
