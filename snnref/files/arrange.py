@@ -10,6 +10,9 @@ import numpy as np
 from snnref.files.fields import Field
 from snnref.files.reading import AXES, SKIP, Contents, Request
 
+#: Names that a signal may have, and that people also give to an index.
+INDEXES = ("i", "j", "k")
+
 
 def arranged(
     request: Request, fields: Sequence[Field], rows: int, where: Callable[[int], str], stem: str
@@ -21,7 +24,7 @@ def arranged(
         if field.gap:
             raise ValueError(f"line {field.gap} has no value for {field.name}")
     for field in signals:
-        if field.name in "ijk" and len(field.columns) == 1 and field.filled == rows:
+        if field.name in INDEXES and len(field.columns) == 1 and field.filled == rows:
             refuse_an_index(request, field.written, field.column(), len(axes) < 2)
     if "step" in axes and _lists_events(signals, rows):
         events = {axis: field.column() for axis, field in axes.items()}

@@ -10,7 +10,7 @@ from typing import Any, Iterator, Mapping
 import numpy as np
 
 from snnref.files import npz
-from snnref.files.arrange import refuse_an_index
+from snnref.files.arrange import INDEXES, refuse_an_index
 from snnref.files.reading import AXES, SKIP, Contents, Request
 from snnref.files.saved import VERSION
 from snnref.files.table import columns_for, read_columns
@@ -35,7 +35,7 @@ def named(stored: Mapping[str, np.ndarray], request: Request) -> Contents:
             raise request.unknown("array", written)
         if sources.setdefault(name, written) != written:
             raise ValueError(f"both {sources[name]} and {written} stand for {name}")
-        if name in "ijk" and array.ndim == 1 and array.dtype.kind in "iuf":
+        if name in INDEXES and array.ndim == 1 and array.dtype.kind in "iuf":
             refuse_an_index(request, written, array, cyclic=False)
         (axes if name in AXES else contents.arrays)[name] = array
     for axis, array in axes.items():

@@ -12,6 +12,7 @@ from snnref.files.npz import Unreadable, read_npz, reading_errors
 from snnref.files.reading import SKIP, Contents, Request
 from snnref.files.saved import VERSION
 from snnref.files.table import read_text, stem_of
+from snnref.files.text import NoTable
 from snnref.files.waveform import read_waveform
 from snnref.spec import UsageError
 
@@ -100,7 +101,12 @@ def read_contents(paths: Sequence[Path], request: Request) -> Contents:
     request = dataclasses.replace(request, several=len(files) > 1)
     for file in files:
         with reading_errors(file):
-            found = _reader(file)(file, request)
+            try:
+                found = _reader(file)(file, request)
+            except NoTable:
+                if file in paths or request.name(stem_of(file)) in request.known:
+                    raise
+                found = Contents(notes=["left out, as it holds no table"])
             if request.several:
                 found.notes = [f"{file.name}: {note}" for note in found.notes]
             contents.add(found)

@@ -26,6 +26,10 @@ _SPREADSHEET_ERROR = re.compile(r"#(N/A|NV|\S+[!?])")
 _END = "\uffff"
 
 
+class NoTable(ValueError):
+    """Text in which no line is a header or a row of values."""
+
+
 def is_value(cell: str) -> bool:
     return bool(_VALUE.fullmatch(cell.strip()))
 
@@ -57,7 +61,7 @@ def _limited(text: IO[str]) -> Iterator[str]:
         left -= len(line)
         if left < 0:
             raise ValueError(f"it is larger than the {MAX_BYTES >> 20} MiB allowed for text")
-        yield line.lstrip("\ufeff").replace("\x1a", "")
+        yield line.lstrip("\ufeff").rstrip("\x1a").replace("\0", "\ufffd")
 
 
 def split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -95,8 +99,6 @@ def find_start(path: Path, is_known: Callable[[str], bool]) -> Start:
     """The header is the line above the rows that has the most known names, if most of its are."""
     with lines_of(path) as lines:
         head = list(itertools.islice(lines, _HEAD_LINES))
-    if any("\0" in line for line in head):
-        raise ValueError("it is not text")
     best: tuple[int, int, str, list[str]] | None = None
     rows: list[tuple[int, str, list[str]]] = []
     for index, line in enumerate(head):
@@ -118,7 +120,7 @@ def find_start(path: Path, is_known: Callable[[str], bool]) -> Start:
                 raise ValueError(f"line {early + 1} holds values, but is above the header")
         return Start(index + 1, separator, len(header), header, True, _titles(head[:index]))
     if not rows:
-        raise ValueError("it holds no table" if _titles(head) else "it is empty")
+        raise NoTable("it holds no table" if _titles(head) else "it is empty")
     index, separator, cells = rows[0]
     while not cells[-1]:  # a separator at the end of each line
         cells.pop()

@@ -64,6 +64,7 @@ def npy_folder():
     Path("t").mkdir()
     for name, array in THEIRS.items():
         np.save(f"t/{name}.npy", array)
+    put("t/README.txt", "Recorded on the second board.")
     return ["t", *MAP]
 
 
@@ -188,7 +189,7 @@ def test_every_format_is_read_and_judged(cli, form):
     status, printed = cli("verify", *arguments, *DECLARED)
     assert status == 0, printed
     batch = 1 if form.startswith(("wide", "csv folder", "mat struct")) else 2
-    read = next(line for line in printed.splitlines() if ": read " in line)
+    read = next(line for line in printed.splitlines() if " read " in line)
     assert f"8 x {batch} x 3" in read and {"x", "v", "spikes"} <= {*read.replace(",", "").split()}
     assert "spikes only" not in printed
 
@@ -232,7 +233,7 @@ REFUSED = [
     (wide("{}_{}").replace("v_1", "v_4"), "numbered columns of v are missing"),
     ("step,neuron\n1,0\n", "lists spikes, but has no input x"),
     (table(NEURON, header=False), "name its 3 columns with --columns"),
-    (b"\x7fELF\2\1\0\0\xff" * 9, "it is not text"),
+    (b"\x7fELF\2\1\0\0\xff" * 9, "it holds no table"),
 ]
 
 

@@ -134,6 +134,17 @@ def test_cases_and_results_have_the_kernels_layout(cli):
     assert cli("verify", "run", "--layout", "TBN")[0] == 0
 
 
+def test_a_result_may_be_a_list_of_spikes_or_a_mapped_folder(cli):
+    cli(*LIF, *SMALL)
+    for path in answer("paper.lif", np.float32):
+        out, folder = dict(np.load(path)), path.with_suffix("")
+        path.unlink(), folder.mkdir()
+        np.save(folder / "mem.npy", out["v"])
+        np.savetxt(folder / "events.csv", np.argwhere(out["spikes"]), "%d", ",", header="t,b,n")
+    status, printed = cli("verify", "run", "--map", "mem=v")
+    assert (status, "judged spikes, v" in printed) == (0, True), printed
+
+
 @pytest.mark.parametrize("required, status", [("v,ties", 0), ("grad_beta", 1)])
 def test_what_gen_requires_must_be_judged(cli, required, status):
     cli(*LIF, *SMALL, "--require", required)

@@ -190,7 +190,8 @@ def test_fixed_decimals_excuse_only_small_errors(cli, slip, status):
 def test_a_batch_first_dump_fails_with_a_hint(cli):
     np.savez("t.npz", **each_array(lambda a: a.reshape(9, 2, 2).swapaxes(0, 1)))
     status, printed = cli("verify", "t.npz", *DECLARED)
-    assert (status, "the first axis is the batch" in printed) == (1, True)
+    assert (status, "layout=BTN" in printed) == (1, True)
+    assert cli("verify", "t.npz", *DECLARED, "--layout", "BTN")[0] == 0
 
 
 def test_a_table_holds_every_kind_of_array(tmp_path):

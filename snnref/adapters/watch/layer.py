@@ -229,7 +229,7 @@ class _Tally:
                 summed = "B" not in names.axes(name)
                 (result.notes if summed else result.doubts).append(why)
         judged_names = [name for name in result.outputs if name in self.sharp]
-        result.notes.append(f"judged {', '.join(judged_names)}")
+        result.notes.append(f"sharp for {', '.join(judged_names)}")
         if result.hidden:
             hidden = " and ".join(result.hidden)
             result.notes.append(f"weaker grade: the layer shows {hidden} only after its last step")

@@ -22,20 +22,19 @@ def explained(setup: Setup, result: Result, file: TraceFile | None) -> Result:
     result.failure.diagnosis = explain_failure(
         None, setup, result.failure.found, result.failure.found
     )
-    result.notes += _layout_hints(setup, result.failure.found)
+    result.notes += _bit_patterns(setup, result.failure.found)
     return result
 
 
-def _layout_hints(setup: Setup, trial: Trial) -> list[str]:
-    """Mistakes in writing a dump that look like a wrong kernel."""
+def _bit_patterns(setup: Setup, trial: Trial) -> list[str]:
+    """A mistake in writing a dump that looks like a wrong kernel."""
     if trial.violation is None or trial.violation.rule == "contract":
         return []
     names = setup.names
-    hints = [
+    return [
         f"{name} holds integers; if they are bit patterns, save a view of them as floats"
         for name, array in trial.trace.items()
         if name in (*names.drives, *names.traces)
         and not names.is_whole(name)
         and array.dtype.kind in "iu"
     ]
-    return hints
