@@ -51,6 +51,7 @@ class Inquiry:
         unsaid: those for which nobody expects any value, not even their default.
         further: more traces, which cost runs. A candidate that is loose must fit them too.
         live: whether the traces are of a function that was called, and not from a file.
+        layout: the order of axes from which the traces were put into ours.
     """
 
     neuron: Any
@@ -62,6 +63,7 @@ class Inquiry:
     unsaid: Collection[str] = ()
     further: Callable[[], Iterable[Trace]] = tuple
     live: bool = False
+    layout: str = "TBN"
     effort: Effort = dataclasses.field(default_factory=Effort)
 
     def __post_init__(self) -> None:
@@ -70,7 +72,9 @@ class Inquiry:
         self.backward = True
         #: What sources share, such as the small corners of the witness that they screen on.
         self.shared: dict[Any, Any] = {}
+        limit, self.effort.limit = self.effort.limit, np.inf
         self.readings = [self.look(NOTHING, trace) for trace in self.traces]
+        self.effort.limit = limit
         forward = [
             k
             for k, found in enumerate(self.readings)
@@ -156,7 +160,7 @@ class Inquiry:
             tally.add(self.traces[k], before, after, self.focus)
             if k == self.failing[0]:  # the others may be at ties or edges, where any bound is wide
                 sharp = candidate.loose or tally.explained >= 0.9 * tally.wrong
-                if not sharp or _is_blinder(before, after):
+                if not sharp or _is_blinder(before, after, candidate.loose):
                     return NO
             if tally.allowed < 0.9 * tally.wrong:
                 return NO
@@ -165,16 +169,19 @@ class Inquiry:
         if whole and candidate.loose:
             whole = not any(self.look(candidate, trace).violations for trace in self.further())
         bits = self.names.is_whole(self.focus)
-        if whole and (tally.moved or tally.wrong > candidate.unknowns * (3 if bits else 1)):
+        evidence = sum(np.sum(w) for k in self.failing for w in self.readings[k].wrong.values())
+        if whole and evidence > candidate.unknowns * (3 if bits else 1):
             return WHOLLY
         # Half of all ideas get a wrong spike right, so only a rule for ties can be told from them.
         enough = tally.ties if bits else len(tally.striking) >= 3 + 2 * candidate.unknowns
         return LOCALLY if locally and enough else NO
 
 
-def _is_blinder(before: Reading, after: Reading) -> bool:
+def _is_blinder(before: Reading, after: Reading, loose: bool) -> bool:
     """Whether the bounds now leave open much that they decided."""
     was, now = before.judgement.outputs, after.judgement.outputs
+    if loose:  # it is meant to, but it may not be the only thing that hidden states are held to
+        return len(now) == 1 and not now["spikes"].mostly_seen and was["spikes"].mostly_seen
     return any(now[name].unchecked > was[name].unchecked + 0.25 for name in now if name in was)
 
 
@@ -186,7 +193,6 @@ class _Tally:
         explained: those of the ``allowed`` whose bound is no wider, or is far below the error.
         striking: the distinct ones among them that it predicts far too well for chance.
         ties: whether only a proof of exactness had decided them.
-        moved: whether it reads the trace in another shape, so that no value can be followed.
     """
 
     wrong: int = 0
@@ -194,14 +200,12 @@ class _Tally:
     explained: int = 0
     striking: set[float] = dataclasses.field(default_factory=set)
     ties: bool = True
-    moved: bool = False
 
     def add(self, trace: Trace, before: Reading, after: Reading, name: str) -> None:
         wrong = before.wrong.get(name, np.zeros(0, bool))
         if not wrong.any():
             return
-        if name in after.wrong and after.wrong[name].shape != wrong.shape:
-            self.moved = True
+        if name in after.wrong and after.wrong[name].shape != wrong.shape:  # it has moved
             self.wrong += bool(after.violations) or not after.judgement.outputs[name].conclusive
             return
         self.wrong += int(wrong.sum())
@@ -210,9 +214,10 @@ class _Tally:
         value = np.atleast_1d(trace[name])[wrong].astype(np.float64)
         error = np.nan_to_num(abs(value - before.centre[name][wrong]), nan=0, posinf=0)
         was, radius = before.radius[name][wrong], after.radius[name][wrong]
-        allowed = ~after.wrong[name][wrong] & np.isfinite(value)
+        allowed = ~after.wrong[name][wrong]
         self.allowed += int(allowed.sum())
+        allowed &= np.isfinite(value)
         self.explained += int((allowed & ((radius <= 1.5 * was) | (2 * radius < error))).sum())
         striking = allowed & (8 * radius < error) & (value != 0)
         self.striking.update(value[striking][:100].tolist())
-        self.ties &= bool((error <= was).all())
+        self.ties &= name not in before.unbounded
