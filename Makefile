@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST_ARGS ?= -n 2 --dist worksteal
 
-.PHONY: check test lint verify-sdk
+.PHONY: check test docs lint verify-sdk
 
 ## Judge the Numba engine and the emulator.
 check: $(VENV)/.core
@@ -12,6 +12,10 @@ check: $(VENV)/.core
 ## Run the tests, against the real frameworks too. Idle math threads would spin against the workers.
 test: $(VENV)/.test
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest $(PYTEST_ARGS)
+
+## Build the manual into site/. A broken link or reference is an error.
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
@@ -32,6 +36,10 @@ $(BIN)/python:
 
 $(VENV)/.core: setup.cfg pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
+	touch $@
+
+$(VENV)/.docs: $(VENV)/.core
+	$(BIN)/python -m pip install --quiet -e '.[docs]'
 	touch $@
 
 # The frameworks' own requirements would pull in torchvision, and with it a CUDA build of torch.
