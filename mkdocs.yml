@@ -1,7 +1,7 @@
 site_name: snnref
 site_description: A reference and a tolerance-free judge for spiking-neuron kernels
 use_directory_urls: false
-hooks: [docs/home.py]
+hooks: [docs/hooks.py]
 exclude_docs: "*.py"
 theme:
   name: material

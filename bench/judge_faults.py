@@ -100,12 +100,12 @@ def fault_table() -> bool:
 
 
 def legal_table(total: int, seed: int, peers: bool, largest: Sequence[int]) -> bool:
-    examples = min(154, -(-total // 100))
+    examples = min(77, -(-total // 100))
     rounds = -(-total // (examples * len(kernel.LEGAL) * len(FORMATS)))
     raised: collections.Counter[tuple[str, str, str]] = collections.Counter()
     ran: collections.Counter[str] = collections.Counter()
     variants = list(itertools.product(kernel.LEGAL, FORMATS))
-    runs = [harness.legal_runs(*own, rounds, examples, seed, largest) for own in variants]
+    runs = [harness.legal_runs(*own, rounds, examples, seed, largest, 5) for own in variants]
     for turn in range(rounds):
         for (style, storage), own in zip(variants, runs):
             subject, setup, cases = next(own)

@@ -19,7 +19,20 @@ from snnref.cases.case import Case, Setup
 from snnref.conformance.run import all_cases, run_cases
 from snnref.conformance.subject import Subject
 
-EQUIVALENT: dict[str, str] = {}
+_SHAPE = "only the shape is used, and that is the same"
+_LAST = "the list has t + 1 items there, so item t is the last"
+EQUIVALENT = {
+    **{f"lam = c = np.zeros_like({name})": _SHAPE for name in ("i0", "spikes0")},
+    **{f"g_x = np.zeros_like({name})": _SHAPE for name in ("d_spikes", "d_v", "d_i")},
+    **{f"for t in range(len({name})):": _SHAPE for name in ("d_spikes", "d_v", "d_i")},
+    **{f"for t in reversed(range(len({name}))):": _SHAPE for name in ("d_spikes", "d_v", "d_i")},
+    "g_x = np.ones_like(x)": "every element is overwritten",
+    "i.append(alpha * i[t] + x[t] + z[-1] @ recurrent.T)": _LAST,
+    "i.append(alpha * i[-1] + x[t] + z[t] @ recurrent.T)": _LAST,
+    "v.append(beta * v[t] + gain * i[t + 1] + bias - threshold * z[-1])": _LAST,
+    "v.append(beta * v[-1] + gain * i[t + 1] + bias - threshold * z[t])": _LAST,
+    "de = dz * (1 / (1 + abs(threshold - v[t + 1]))) ** 2": "the sign is lost in abs",
+}
 
 # Names of one shape stand in for each other, so that few mutants die of a mere crash.
 KIN = (

@@ -26,7 +26,9 @@ def main() -> None:
     flipped = (oracle["spikes"] != out["spikes"])[:, 0]
     neuron = int(np.flatnonzero((flipped.argmax(0) > 20) & (flipped.argmax(0) < 30))[0])
     ours, exact = out["v"][:, 0, neuron].astype(float), oracle["v"][:, 0, neuron]
-    centre, radius = (a[:, 0, neuron] for a in probe.band("paper.lif", trace, snnref.Numerics("fp16")))
+    centre, radius = (
+        a[:, 0, neuron] for a in probe.band("paper.lif", trace, snnref.Numerics("fp16"))
+    )
 
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[3, 2])
@@ -34,14 +36,18 @@ def main() -> None:
     top.plot(exact, color=_BLUE, label="fp64 reference")
     top.plot(ours, color=_INK, linestyle="--", label="a correct fp16 kernel")
     top.axvline(flipped[:, neuron].argmax(), color=_RED, alpha=0.3, linewidth=5, label="the flip")
-    top.set(title="allclose fails: one rounding flips a spike, and the runs part", ylabel="potential")
+    top.set(
+        title="allclose fails: one rounding flips a spike, and the runs part", ylabel="potential"
+    )
     bottom.axhspan(-1, 1, color=_BLUE, alpha=0.2, linewidth=0, label="legal roundings")
     bottom.plot((ours - centre) / radius, "o", color=_INK, markersize=3)
     bottom.set(title="One-step replay passes: each step follows from the kernel's own last")
     bottom.set(xlabel="step", ylabel="error / bound", ylim=(-1.6, 1.6))
     figure.legend(loc="outside lower center", ncols=5, frameon=False, fontsize=9)
     with rc_context({"svg.hashsalt": "", "svg.fonttype": "none"}):
-        figure.savefig(ROOT / "docs" / "figures" / "replay.svg", metadata={"Date": None, "Creator": None})
+        figure.savefig(
+            ROOT / "docs" / "figures" / "replay.svg", metadata={"Date": None, "Creator": None}
+        )
 
 
 if __name__ == "__main__":

@@ -143,6 +143,9 @@ class Draft:
                 # Between rare losses a hidden gradient dies away, and so does its bound.
                 turn = np.arange(self.shape[2]) % len(self.cotangents) == position
                 values[:, -1] *= np.outer(np.arange(self.shape[0]) % 257 == 64, turn)
+            if kind == "ends":  # in some neurons, a sum is mostly its last sample, or step
+                values[:, :-1, 1::4] /= 256
+                values[1:-1, :, 2::4] /= 256
             if kind == "one only" and position != only:
                 values[:] = 0
             self.wanted[name] = self._of_class(name, kind, values)

@@ -62,7 +62,7 @@ def planned(setup: Setup) -> dict[str, tuple[Shape, Row]]:
         if not setup.accepts.single and all(
             sizes.fitted(setup, shape) != known for known, _ in (*rest.values(), *first.values())
         ):
-            rest[name] = sizes.fitted(setup, shape), {START: "running"}
+            rest[name] = sizes.fitted(setup, shape), {START: "running", COTANGENTS: "ends"}
     if "steps-and-neurons" in rest:  # a long run shows what is lost only if the neuron remembers
         decays = [k for k, own in free.items() if "just under 1" in own and "huge" not in own]
         rest["steps-and-neurons"][1].update(dict.fromkeys(decays, "mixed"), **{DRIVE: "impulse"})

@@ -218,7 +218,7 @@ class Backward:
             for n in graph.ordered(model.step.values())
             if n.op in ("spike", "count")
         }
-        self.chain = self._chain() if plan.anchored else []
+        self.chain = self._chain()
         self.cuts: dict[Node, str] = {}
         self.sent = {k: self._settled(self.gradients[k], True) for k in self.totals.values()}
         self.predicted = Rewriter(self._predict)
@@ -227,7 +227,7 @@ class Backward:
         outputs = {
             f"grad_{k}": self.predicted(self.gradients[k]) for k in self._own(plan.names.drives)
         }
-        self.recurrence = Recurrence(states, self._anchors(), outputs)
+        self.recurrence = Recurrence(states, self._anchors() if plan.anchored else {}, outputs)
         self.sums = {
             f"grad_{k}": self._settled(self.gradients[k], False)
             for k in self._own(plan.names.parameters)

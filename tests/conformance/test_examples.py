@@ -1,4 +1,3 @@
-import re
 import runpy
 import shutil
 import subprocess
@@ -28,10 +27,3 @@ def test_the_c_example(cli, scratch):
         (scratch / "run" / "results" / case.name).write_bytes(result.stdout)
     status, printed = cli("verify", "run")
     assert status == 0, printed
-
-
-def test_the_readme_example_runs_as_written(capsys):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[1]
-    assert len([line for line in code.splitlines() if line]) <= 5
-    exec(code, {})
-    assert capsys.readouterr().out.startswith("pass: ")

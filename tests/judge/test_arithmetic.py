@@ -158,3 +158,13 @@ def test_a_hidden_radius_stops_growing(leak, name):
     radius = probe.band(model_of(neuron), trace, snnref.Numerics(), name)[1]
     early, late = np.median(radius[40:60]), np.median(radius[140:160])
     assert 0.5 < late / early < 2 and late < 1e-4
+
+
+def test_no_certificate_depends_on_how_a_decayed_gradient_is_grouped():
+    """(d_v + λ) − λ/2 rounds here, although d_v + (λ − λ/2) does not."""
+    neuron = snnref.preset("spikingjelly.LIFNode", report="pre", surrogate="rectangle", slope=2)
+    d_v, zero = np.array([165 / 4096, 709 / 1024], np.float16), np.zeros((2, 1, 1), np.float16)
+    grad_x = np.array([d_v[0] + d_v[1] - d_v[1] / 2, d_v[1]], np.float16)
+    trace = {"x": zero, "beta": 0.5, "spikes": zero, "v": zero}
+    trace.update(d_v=d_v[:, None, None], grad_x=grad_x[:, None, None])
+    assert not snnref.judge_trace(neuron, trace, "fp16").violations
