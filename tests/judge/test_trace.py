@@ -93,7 +93,7 @@ def test_overflow_is_unjudged_but_a_stray_infinity_fails():
 
 @pytest.mark.parametrize("neuron", ["paper.cuba", "paper.rcuba"])
 def test_blocks_and_windows_change_nothing(neuron, monkeypatch):
-    trace = example(neuron, "fp32", "odd-sizes")
+    trace = example(neuron, "fp32", "near-threshold")
     trace["grad_x"][1, 30, 60] *= 1.01
     whole = snnref.judge_trace(neuron, trace)
     monkeypatch.setattr(block, "_WINDOW", 100)
