@@ -67,10 +67,14 @@ class Strategy:
 
 
 class PipelinedExecution(Strategy):
+    """Stages that work on successive batches. Here they run in turn."""
+
     pipelined = True
 
 
 class ShardedExecution(PipelinedExecution):
+    """Stages that work on one batch, one after another."""
+
     pipelined = False
 
 
@@ -91,11 +95,15 @@ class _Phased(Strategy):
 
 
 class ParallelPhasedExecution(_Phased):
+    """Phases on alternating groups of IPUs. Here they run in turn."""
+
     def sendTensorsOffChipAfterFwd(self, off_chip: bool = True) -> ParallelPhasedExecution:
         return self
 
 
 class SerialPhasedExecution(_Phased):
+    """Phases on one group of IPUs, one after another."""
+
     def setTensorsLiveness(self, liveness: Any) -> SerialPhasedExecution:
         return self
 

@@ -23,24 +23,29 @@ def identity_loss(x: Tensor, reduction: str) -> Tensor:
 
 
 def nop(tensor: Tensor) -> Tensor:
+    """The tensor itself."""
     if not isinstance(tensor, Tensor):
         raise Error(f"expected a tensor, not {type(tensor).__name__}")
     return tensor
 
 
 def set_available_memory(tensor: Tensor, available_memory_proportion: float) -> Tensor:
+    """A hint to Poplar's planner, with no effect here."""
     return nop(tensor)
 
 
 def set_overlap_for_input(input_tensors: Any, mode: OverlapMode) -> Any:
+    """A hint to overlap a transfer with computation, with no effect here."""
     return input_tensors
 
 
 def set_overlap_for_output(output_tensors: Any, mode: OverlapMode) -> Any:
+    """A hint to overlap a transfer with computation, with no effect here."""
     return output_tensors
 
 
 def recomputationCheckpoint(*tensors: Any) -> Any:
+    """Marks tensors to be kept for the backward pass, with no effect here."""
     return tensors[0] if len(tensors) == 1 else tensors
 
 
@@ -51,6 +56,7 @@ def serializedMatMul(
     factor: int = 0,
     keep_precision: bool = False,
 ) -> Tensor:
+    """A matrix product that PopTorch would split into ``factor`` parts."""
     require(isinstance(mode, MatMulSerializationMode), f"{mode!r} is no MatMulSerializationMode")
     return torch.matmul(lhs, rhs)
 
@@ -115,10 +121,12 @@ def _window(start: Tensor, size: int, step: int, length: int) -> Tensor:
 
 
 def dynamic_slice(tensor: Tensor, dim: int, start: Tensor, size: int, step: int) -> Tensor:
+    """A slice along ``dim`` whose start is a tensor."""
     return tensor.index_select(dim, _window(start, size, step, tensor.shape[dim]))
 
 
 def dynamic_update(input: Tensor, src: Tensor, dim: int, start: Tensor, size: int) -> Tensor:
+    """A copy of ``input`` with ``src`` in a slice whose start is a tensor."""
     return input.index_copy(dim, _window(start, size, 1, input.shape[dim]), src)
 
 

@@ -93,9 +93,10 @@ class SpikeLists:
         The default capacity is the least that drops nothing. The lowest indices survive, unless
         there are ``keys``, [T, B], to seed a random choice.
 
-        >>> lists = SpikeLists.from_dense([[[0, 1, 0, 1]]], 3, near=[[[1, 0, 1, 0]]])
-        >>> [array[0, 0].tolist() for array in (lists.indices, lists.counts, lists.dropped)]
-        [[1, 3, 0], [2, 3], [0, 1]]
+        Examples:
+            >>> lists = SpikeLists.from_dense([[[0, 1, 0, 1]]], 3, near=[[[1, 0, 1, 0]]])
+            >>> [array[0, 0].tolist() for array in (lists.indices, lists.counts, lists.dropped)]
+            [[1, 3, 0], [2, 3], [0, 1]]
         """
         groups = [_binary("spikes", spikes)]
         steps, batch, size = shape = groups[0].shape

@@ -25,6 +25,8 @@ FIRST_SCALE, LEAST_SCALE, MOST_SCALE, GROWTH_STEPS = 2.0**10, 2.0**-10, 2.0**15,
 
 
 class Step(NamedTuple):
+    """What one training step gives."""
+
     loss: float  #: never scaled
     counts: np.ndarray  #: [B, classes]: each population's spikes; the first maximum is the answer
     applied: bool  #: False if a scaled gradient was not finite, so that nothing was updated

@@ -20,6 +20,8 @@ __all__ = ["Forward", "SparseTrainer"]
 
 
 class Forward(NamedTuple):
+    """What a forward pass of a sparse network gives."""
+
     losses: np.ndarray  #: [B]
     counts: np.ndarray  #: [B, classes]
     lists: list[tuple[np.ndarray, np.ndarray]]  #: each layer's ``counts`` and ``dropped``

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import snnref
 from snnref.cases.case import Setup
-from snnref.cases.hard import hard_case
+from snnref.cases.hard import build, hard_case
 from snnref.judge import block
 from snnref.spec import vocabulary as names
 
@@ -93,7 +93,8 @@ def test_overflow_is_unjudged_but_a_stray_infinity_fails():
 
 @pytest.mark.parametrize("neuron", ["paper.cuba", "paper.rcuba"])
 def test_blocks_and_windows_change_nothing(neuron, monkeypatch):
-    trace = example(neuron, "fp32", "near-threshold")
+    setup = Setup.of(snnref.preset(neuron), snnref.Numerics(), names.INPUTS)
+    trace = rounded_trace(neuron, "fp32", build(setup, "odd sizes", (3, 33, 67), {}, 0).inputs)
     trace["grad_x"][1, 30, 60] *= 1.01
     whole = snnref.judge_trace(neuron, trace)
     monkeypatch.setattr(block, "_WINDOW", 100)
