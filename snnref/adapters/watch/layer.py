@@ -12,7 +12,7 @@ from snnref.adapters.watch.call import Call
 from snnref.adapters.watch.recording import Recording
 from snnref.cases.case import Array, Case, Setup
 from snnref.conformance.evidence import Evidence
-from snnref.conformance.identify import explain_failure
+from snnref.conformance.explaining import explain_failure
 from snnref.conformance.result import Failure, Result
 from snnref.conformance.trial import Trial, breached, judged
 from snnref.judge import Judgement, Violation
@@ -185,7 +185,7 @@ class _Tally:
         return judged(self.setup, Case(name, inputs), outputs)
 
     def _failure(self, group: Sequence[tuple[Recording, _Trace]], together: Trial) -> Failure:
-        """The call that fails by itself, unless only a sum is wrong. The diagnosis sees all."""
+        """The call that fails by itself, unless only a sum is wrong."""
         shown, lines, known = together, [], ""
         samples = [v.place["sample"] for v in together.judgement.violations if "sample" in v.place]
         if samples:
@@ -196,8 +196,11 @@ class _Tally:
             if lane:
                 lines = ["there, " + ", ".join(f"{k} = {value:.9g}" for k, value in lane.items())]
                 known = recording.known_fault(lane) if recording.known_fault else ""
-        causes = [known] if known else explain_failure(None, self.setup, together, together)
-        return Failure(shown, shown, diagnosis=(*lines, *causes))
+        failure = Failure(shown, shown, diagnosis=(known,))
+        if not known:
+            explain_failure(None, self.setup, failure)
+        failure.diagnosis = (*lines, *failure.diagnosis)
+        return failure
 
     def _lane(self, trial: Trial) -> dict[str, float]:
         """The values of the neuron that went wrong, if the call was one step."""
