@@ -30,12 +30,14 @@ def test_an_error_names_the_flags_that_cure_it(tmp_path, before, body, ipu_mode,
 
 
 CLASSES = """#include <poplar/Vertex.hpp>
+#include <ipudef.h>
 using namespace poplar;
 namespace ns {
 enum class Mode { A, B };
 struct Base : MultiVertex { Input<Vector<half, VectorLayout::ONE_PTR, 8>> x; };
 template <typename T, unsigned N, Mode> struct Good : Base { void compute(unsigned) {} };
 template struct Good<half, 2, Mode::B>;
+template struct Good<uint2, 1, Mode::A>;
 }
 struct Holder { ns::Base inside; };
 struct Heap : Vertex { void compute() { delete new int; } };
@@ -51,7 +53,8 @@ def test_one_command_lists_and_compiles_the_vertices_of_a_file(tmp_path, capsys)
     assert main(["vertices", str(source)]) == 1
     printed = capsys.readouterr().out
     assert "ns::Good<half,2,(ns::Mode)1>: all workers\n  input   half[] x  ONE_PTR, al" in printed
-    assert "Heap: FAILED" in printed and "no heap" in printed and "1 of 2 vertex" in printed
+    assert "Heap: FAILED" in printed and "no heap" in printed and "2 of 3 vertex" in printed
+    assert "ns::Good<uint2,1,(ns::Mode)0>: all" in printed
     assert main(["vertices", str(source), "Hidden"]) == 1
     assert "It compiles with -D__IPU__" in capsys.readouterr().out
     assert main(["vertices", str(source), "Hidden", "--ipu"]) == 0

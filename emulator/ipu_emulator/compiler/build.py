@@ -205,7 +205,7 @@ def build(
     own = (line for name, line in module.globals.items() if not is_external(line))
     stateful = any(found and found[1] == "global" for found in map(frames.GLOBAL.match, own))
     _wrap_indices(module, mode.checks)
-    instrumenter = Instrumenter(module, libraries)
+    instrumenter = Instrumenter(module, libraries, stateful)
     if mode.checks:
         instrumenter.run()
     round_halves(module, mode.rounding)

@@ -88,7 +88,7 @@ class Frame:
             if direct and self._overruns(direct[2], size_of(leading_type(direct[1]))):
                 self.moved.add(direct[2])
             for name in _LOCAL.findall(direct[1] if direct else text.split(" = ", 1)[-1]):
-                if (local := self._owner(name)) in self.locals:
+                if (local := self.owner(name)) in self.locals:
                     escaped.add(local)
                     if self._used_as_array(name, text, direct[2] if direct else None):
                         self.moved.add(local)
@@ -99,7 +99,7 @@ class Frame:
         """Arguments and the compiler's own variables are stored before they are declared."""
         return "arg" not in self.module.record(declared[2]) and not declared[1].startswith("%__")
 
-    def _owner(self, pointer: str) -> str:
+    def owner(self, pointer: str) -> str:
         """The object that ``pointer`` is a member of, at any depth; or else the pointer itself."""
         while _is_member(self.addresses.get(pointer, [])):
             pointer = self.addresses[pointer][1][4:]
@@ -152,6 +152,10 @@ class Frame:
             ]
         return [f"  call void @__ipu_renew(ptr {declared[1]})"] * (declared[1] in self.moved)
 
+    def renews_array(self, line: str) -> bool:
+        declared = _DECLARED.match(line)
+        return bool(declared and declared[1] in self.moved)
+
     def _element_size(self, element: str) -> int | str:
         wrapped = re.fullmatch(r"{ \[\d+ x (\w+)\] }", self.module.types.get(element, ""))
         return size_of(wrapped[1] if wrapped else element)  # std::array wraps its elements
@@ -183,7 +187,7 @@ class Frame:
 
     def is_safe(self, pointer: str) -> bool:
         """Whether ``pointer`` is a local that needs no watching, or a member of one."""
-        local = self._owner(pointer)
+        local = self.owner(pointer)
         return local in self.locals and local not in self.moved
 
     def subscripts(self, pointer: str) -> Iterator[tuple[str, int, str]]:

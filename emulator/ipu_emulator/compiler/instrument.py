@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+from typing import Container
 
-from ipu_emulator.compiler import frames
+from ipu_emulator.compiler import frames, loops
 from ipu_emulator.compiler.ir import (
+    ACCESS,
+    CALL,
     NAME,
     Function,
     Module,
@@ -25,22 +28,44 @@ _HOOKS = (
     "void @__ipu_copied(ptr, ptr, i64, i32)",
     "void @__ipu_index(i64, i64, ptr, i1 zeroext, i32)",
     "void @__ipu_aligned(ptr, i64, i1 zeroext, i32)",
-    "void @__ipu_divisor(i1 zeroext, i32)",
+    "void @__ipu_zero_divisor(i32)",
     "void @__ipu_unset(ptr, i32)",
     "void @__ipu_unreachable()",
     "ptr @__ipu_array(ptr, i64, i64, i1 zeroext, ptr)",
     "void @__ipu_renew(ptr)",
     "i64 @__ipu_enter()",
     "void @__ipu_leave(i64)",
+    *loops.HOOKS,
 )
+_DIVISOR = """define internal void @__ipu_divisor(i1 zeroext %zero, i32 %site) alwaysinline {
+  br i1 %zero, label %fault, label %fine
+fault:
+  call void @__ipu_zero_divisor(i32 %site)
+  br label %fine
+fine:
+  ret void
+}"""
+#: The optimiser knows the size only of globals, and of locals with no slot. Where no global can
+#: change, an aligned read that it finds to be inside one, as in std::min(a, b), needs no check.
+_REFERENCE = """define internal void @__ipu_reference(ptr %pointer, i32 %site) alwaysinline {
+  %room = call i64 @llvm.objectsize.i64.p0(ptr %pointer, i1 true, i1 true, i1 false)
+  %fits = icmp uge i64 %room, 4
+  %address = ptrtoint ptr %pointer to i2
+  %aligned = icmp eq i2 %address, 0
+  %known = and i1 %fits, %aligned
+  br i1 %known, label %fine, label %unknown
+unknown:
+  call void @__ipu_load4(ptr %pointer, i32 %site)
+  br label %fine
+fine:
+  ret void
+}"""
 #: Promises that would let the optimiser assume that the codelet is correct.
 _PROMISES = re.compile(
     r"\b(?:(?<=getelementptr )(?:inbounds )?(?:nusw )?(?:nuw )?|(?<![%@.!])(?:nonnull|noundef|nsw) "
     r"|dereferenceable(?:_or_null)?\(\d+\) )"
 )
-_ACCESS = re.compile(rf"  (?:(%{NAME}) = load|store) (?:atomic )?(?:volatile )?(.*), align (\d+)$")
 _DIVISION = re.compile(rf"  %{NAME} = [su](?:div|rem) (?:exact )?(i\d+) \S+, (\S+)$")
-_CALL = re.compile(rf"  (?:%{NAME} = )?(?:\w*tail )?call .*?[@%]({NAME})\((.*)\)(?: #\d+)?$")
 _LANE = re.compile(
     rf"  (?P<result>%vec[\w.]+) = (?P<action>insert|extract)element "
     rf"<(?P<lanes>\d+) x (?P<element>\w+)> (?P<vector>%{NAME}|.*?), .*?(?P<index>i\d+ \S+)$"
@@ -68,8 +93,10 @@ def _pointer(argument: str) -> str:
 class Instrumenter:
     """Instruments one module. ``files`` lists the user's sources, as the sites number them."""
 
-    def __init__(self, module: Module, libraries: tuple[str, ...]) -> None:
+    def __init__(self, module: Module, libraries: tuple[str, ...], stateful: bool) -> None:
         self.module = module
+        self.stateful = stateful  # whether it has a global that can change
+        self.callees = loops.Callees(self._api_name, self._is_apart)
         self.files: list[str] = []
         self.wide = False  # whether anything needs more than a word's alignment
         self._libraries = libraries
@@ -87,12 +114,26 @@ class Instrumenter:
         number, row = self._numbers[scope], int(place.get("line", 0))
         return number << LINE_BITS | row if number and 0 < row < 1 << LINE_BITS else 0
 
+    def _is_ours(self, function: Function) -> bool:
+        """The API touches only its own pointers, unless it assigns."""
+        record = self.module.debug(function.header)
+        file = os.path.normpath(self.module.file_of(record))
+        return file in (_API, _ENTRY) and not record.get("name", "").partition("<")[0].endswith("=")
+
+    def _api_name(self, callee: str) -> str:
+        function = self.module.functions.get(callee)
+        if not function or not self._is_ours(function):
+            return ""
+        stops = any("@__ipu_bad_row(" in line for line in function.body)
+        return "" if stops else self.module.debug(function.header).get("name", "")
+
+    def _is_apart(self, callee: str) -> bool:
+        return callee in self.module.declarations or not self.stateful
+
     def run(self) -> None:
         module = self.module
         for function in module.functions.values():
-            file = os.path.normpath(module.file_of(module.debug(function.header)))
-            assigns = module.debug(function.header).get("name", "").endswith("=")
-            if file not in (_API, _ENTRY) or assigns:  # the API touches only its own pointers
+            if not self._is_ours(function):
                 function.body = _Body(self, function).instrumented()
             function.header = _PROMISES.sub("", function.header)
             function.body = _PROMISES.sub("", "\n".join(function.body)).split("\n")
@@ -132,15 +173,30 @@ class _Body:
         self.updated: set[str] = set()  # their values with the lane replaced
         self.out: list[str] = []
         self.site = 0
+        self.proved = False  # whether this line's access has been checked before its loop
 
     def instrumented(self) -> list[str]:
-        for line, code in zip(self.lines, self.code):
+        simple = list(loops.simple_loops(self.lines, self.code, self.frame, self.owner.callees))
+        position = 0
+        for loop in simple:
+            self._add(range(position, loop.start - 2))  # up to the branch into the loop
+            self.out += loop.proof()
+            first = len(self.out)
+            self._add(range(loop.start, loop.end), loop.proved)
+            self.out[first:] = loop.copy(self.out[first:])
+            position = loop.start
+        self._add(range(position, len(self.lines)))
+        self.out[1:1] = [loops.TABLE] * bool(simple)
+        return self.frame.finish(self.out)
+
+    def _add(self, positions: range, proved: Container[int] = ()) -> None:
+        for position in positions:
+            line, code = self.lines[position], self.code[position]
             replaced = self.frame.declare(code) if " = alloca " in code else None
             if replaced is None and code.startswith("  ") and not code.startswith("    "):
-                self.site = self.owner.site(line)
+                self.site, self.proved = self.owner.site(line), position in proved
                 self._before(code, " !llvm.loop " in line)
             self.out += replaced or [*self.frame.renew(line), line]
-        return self.frame.finish(self.out)
 
     def _fresh(self) -> str:
         return f"%ipu.{len(self.out)}"
@@ -152,10 +208,10 @@ class _Body:
         if self.site:
             self.out.append(f"  store volatile i32 {self.site}, ptr @__ipu_site")
 
-    def _before(self, code: str, loops: bool) -> None:
-        if access := _ACCESS.match(code):
+    def _before(self, code: str, repeats: bool) -> None:
+        if access := ACCESS.match(code):
             self._access(access[1], operands(access[2]), int(access[3]))
-        elif call := _CALL.match(code):
+        elif call := CALL.match(code):
             self._mark()
             self._library(call[1], call[2])
         elif lane := _LANE.match(code):
@@ -163,6 +219,7 @@ class _Body:
         elif (division := _DIVISION.match(code)) and division[2][0] in "%0":
             zero = self._fresh()
             self.out.append(f"  {zero} = icmp eq {division[1]} {division[2]}, 0")
+            self.module.added[_DIVISOR] = None
             self._call("divisor", f"i1 zeroext {zero}")
         elif code == "  unreachable":
             self._mark()
@@ -171,7 +228,7 @@ class _Body:
             pointer, value = operands(code[code.index(" ptr ") + 5 :])[:2]
             for write in (False, True):
                 self._check(write, pointer, frames.size_of(leading_type(value)), 1)
-        elif loops:
+        elif repeats:
             self._mark()
 
     def _lane(self, lane: re.Match[str]) -> None:
@@ -215,10 +272,18 @@ class _Body:
         alignment = min(alignment, size & -size or 1, 8) if isinstance(size, int) else 1
         self.owner.wide |= alignment > 4
         kind = "store" if write else "load"
+        if self.proved:
+            return
         if size in (2, 4) and alignment == size and not hook:
-            self._call(f"{kind}{size}", f"ptr {pointer}")
+            self._call(self._element_hook(f"{kind}{size}", pointer), f"ptr {pointer}")
         else:
             self._call(hook or kind, f"ptr {pointer}", f"i64 {size}", f"i64 {alignment}")
+
+    def _element_hook(self, name: str, pointer: str) -> str:
+        if name != "load4" or pointer in self.frame.addresses or self.owner.stateful:
+            return name
+        self.module.added[_REFERENCE] = None
+        return "reference"
 
     def _library(self, callee: str, text: str) -> None:
         bulk = re.match(r"(?:llvm\.)?mem(cpy|move|set|cmp)\b", callee)

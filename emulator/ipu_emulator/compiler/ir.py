@@ -9,6 +9,8 @@ import re
 from typing import Iterable, Iterator
 
 NAME = r'(?:"[^"]*"|[-\w.$]+)'
+ACCESS = re.compile(rf"  (?:(%{NAME}) = load|store) (?:atomic )?(?:volatile )?(.*), align (\d+)$")
+CALL = re.compile(rf"  (?:%{NAME} = )?(?:\w*tail )?call .*?[@%]({NAME})\((.*)\)(?: #\d+)?$")
 _SYMBOL = re.compile(rf"@({NAME})")
 _STRING = re.compile(r'\bc"[^"]*"')
 _ATTACHED = re.compile(r",? ![\w.]+ !\d+")

@@ -16,6 +16,12 @@ from ipu_emulator.graph.model import Codelets
 
 _CLASS = re.compile(r"(?m)^(!\d+) = distinct !DICompositeType\(tag: DW_TAG_(?:class|structure)_")
 _ROOTS = {"_ZTSN6poplar6VertexE", "_ZTSN6poplar11MultiVertexE", "_ZTSN6poplar16SupervisorVertexE"}
+_VECTOR = re.compile(r"__attribute__\(\(__vector_size__\((\d+) \* sizeof\(([\w ]+)\)\)\)\) \2")
+
+
+def _vector_name(found: re.Match[str]) -> str:
+    """As ipudef.h has it, such as ``uint2``."""
+    return found[2].replace("unsigned ", "u").replace(" ", "") + found[1]
 
 
 def _name(module: Module, record: dict[str, str]) -> str:
@@ -25,6 +31,7 @@ def _name(module: Module, record: dict[str, str]) -> str:
         words += [record["name"]] if "name" in record else []
         record = module.record(record.get("scope", ""))
     name = "::".join(reversed(words)).replace("__fp16", "half")
+    name = _VECTOR.sub(_vector_name, name)
     return re.sub(r"(?<=,) |(?<=>) |(?<=\d)U?L*(?=[,>])", "", name)
 
 

@@ -17,6 +17,7 @@ from ipu_emulator.planning.plan import Plan
 
 _SEQUENCE, _REPEAT, _EXECUTE, _COPY, _HOST, _SWITCH, _WHILE = range(7)
 _GROUP_WORDS = 11
+_UNCLAIMED, _GIVEN = 0x40, 0x80  # of runtime/marks.hpp
 _NUMBERS = (
     *("problem", "group", "vertex", "worker", "site", "write", "kind", "field", "row"),
     *("offset", "bytes", "extent", "element", "detail", "printed"),
@@ -140,7 +141,8 @@ class Image:
 
     def _group(self, group: Group) -> int:
         kind, count = group.compiled.type, len(group.tiles)
-        objects, given = np.zeros((count, kind.size), np.uint8), np.zeros(kind.size, np.uint8)
+        objects = np.zeros((count, kind.size), np.uint8)
+        marks = np.full(kind.size, _UNCLAIMED, np.uint8)
         edges = list(group.edges)
         for field, values in group.state:
             if field.inline:
@@ -148,14 +150,14 @@ class Image:
             else:
                 edges.append(self._private(field, values))
         for field in [e.field for e in edges] + [field for field, _ in group.state]:
-            given[field.offset : field.offset + field.size] = 1
+            marks[field.offset : field.offset + field.size] |= _GIVEN
         fields = self._words(*(word for e in edges for word in self._field(e)))
         self._make_room(edges, count, kind.size)
         address = self._words(
             *(len(self.groups), self._classes[kind.name], count, kind.multi, kind.size),
             *(
                 self._put(objects, 64),
-                self._put(given),
+                self._put(marks),
                 self._put(group.tiles),
                 len(edges),
                 fields,

@@ -2,12 +2,13 @@
 //
 // Each edge, the vertex object and each stack array is copied into a slot of its own: a stretch of
 // address space far larger than itself. So an address alone says which field it belongs to, even
-// when it has strayed a long way. Each byte has a shadow byte, whose low four bits name the first
-// worker to read it and whose high four name the worker that wrote it, both counting from one.
-// Workers run in order, so that is enough to find every race whatever their real timing.
+// when it has strayed a long way. Each byte has a mark (see marks.hpp), which names the worker
+// that wrote it, or else the first to read it. Workers run in order, so that is enough to find
+// every race whatever their real timing.
 #pragma once
 
 #include "faults.hpp"
+#include "marks.hpp"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -23,17 +24,20 @@ struct Region {
 };
 
 constexpr i64 STACK_SLOTS = 256, MOST_GLOBALS = 64;
+constexpr uint64_t SHADOW_SKEW = 2048; // keeps a byte and its mark in different cache sets
 
 static struct {
+  void *mapping;
   char *space;
   uint64_t shift, capacity, used;
   Region *regions;
   const char *stackTop, *strayField, *strayElement;
   Region globals[MOST_GLOBALS]; // the writable ones that this vertex has touched
   i64 globalsUsed;
+  bool twins; // whether any region has one
 } slots;
 
-static uint32_t reader, writer; // this worker's marks, in each of four shadow bytes
+static uint8_t thisWorker() { return watch.writer & WORKER; }
 
 static void reserveSlots(const Settings &settings) {
   const uint64_t capacity = settings.mostEdges + STACK_SLOTS;
@@ -42,32 +46,52 @@ static void reserveSlots(const Settings &settings) {
     ++shift;
   if (shift == slots.shift && capacity <= slots.capacity)
     return;
-  if (slots.space)
-    munmap(slots.space, 2 * slots.capacity << slots.shift);
+  if (slots.mapping)
+    munmap(slots.mapping, 3 * slots.capacity << slots.shift);
   slots.shift = shift;
-  slots.capacity = capacity + 64;
-  const uint64_t bytes = 2 * slots.capacity << shift;
-  void *space =
-      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+  slots.used = 0;
+  for (slots.capacity = 2 * STACK_SLOTS; slots.capacity < capacity;)
+    slots.capacity *= 2;
+  // Room for the slots, aligned to their size, and then for their marks.
+  const uint64_t size = slots.capacity << shift;
+  slots.mapping = mmap(nullptr, 3 * size, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
   slots.regions = static_cast<Region *>(realloc(slots.regions, slots.capacity * sizeof(Region)));
-  if (space == MAP_FAILED || !slots.regions)
+  if (slots.mapping == MAP_FAILED || !slots.regions)
     fail(STOPPED, "the checks could not reserve address space; raise `ulimit -v`");
 #ifdef MADV_NOHUGEPAGE
-  madvise(space, bytes, MADV_NOHUGEPAGE);
+  madvise(slots.mapping, 3 * size, MADV_NOHUGEPAGE);
 #endif
-  slots.space = static_cast<char *>(space);
+  const uint64_t space = (uint64_t(slots.mapping) + size - 1) & -size;
+  slots.space = reinterpret_cast<char *>(space);
+  watch = {space, -size, size + SHADOW_SKEW};
+}
+
+// Marks a region as no worker has touched it yet.
+static void resetMarks(const Region &region) {
+  const bool constant = region.kind == INPUT || region.kind == ROWS;
+  const uint8_t mark = constant ? SHARED : UNCLAIMED | (region.startsUnwritten ? 0 : GIVEN);
+  fill(region.shadow, mark, region.bytes);
 }
 
 // The data lies `skew` bytes past a multiple of 256, at a place that differs from slot to slot.
-static Region &openSlot(i64 kind, i64 bytes, i64 elementBytes, i64 skew = 0) {
+static Region &openSlot(i64 kind, i64 bytes, i64 elementBytes, bool unwritten, i64 skew = 0) {
   const uint64_t slot = slots.used++;
   char *data = slots.space + (slot << slots.shift) + (uint64_t(3) << (slots.shift - 3)) +
-               slot * 11 % 61 * 256 + skew;
-  uint8_t *shadow = reinterpret_cast<uint8_t *>(data) + (slots.capacity << slots.shift) + 2048;
-  if (kind != INPUT && kind != ROWS)
-    memset(shadow, 0, (bytes + 3) & ~3);
-  return slots.regions[slot] = {
-             data, uint64_t(bytes), shadow, kind, elementBytes, -1, -1, kind == OUTPUT, ""};
+               slot * 11 % 64 * 256 + skew;
+  uint8_t *shadow = marksOf(uint64_t(data));
+  Region &region = slots.regions[slot];
+  region = {data, uint64_t(bytes), shadow, kind, elementBytes, -1, -1, unwritten, ""};
+  resetMarks(region);
+  return region;
+}
+
+// Only the bytes of open slots may have marks.
+static void closeSlots(uint64_t kept) {
+  while (slots.used > kept) {
+    const Region &region = slots.regions[--slots.used];
+    fill(region.shadow, 0, region.bytes);
+  }
 }
 
 static Region *slotOf(const void *address) {
@@ -124,6 +148,7 @@ static Region *globalOf(const Access &access, Region &constant) {
     if (slots.globalsUsed == MOST_GLOBALS)
       return nullptr;
     constant.shadow = static_cast<uint8_t *>(calloc(g->bytes + 4, 1));
+    resetMarks(constant);
     return &(slots.globals[slots.globalsUsed++] = constant);
   }
   if (enforced(IN_BOUNDS))
@@ -131,8 +156,17 @@ static Region *globalOf(const Access &access, Region &constant) {
   return nullptr;
 }
 
-static bool writtenByAnother(uint8_t mark) {
-  return mark >> 4 && (mark & 0xf0) != uint8_t(writer) && enforced(NO_RACE);
+static i64 workerOf(uint8_t mark) { return (mark & WORKER) - 1; }
+
+static bool claimedByAnother(uint8_t mark) {
+  return mark & WORKER && (mark & WORKER) != thisWorker() && enforced(NO_RACE);
+}
+
+static bool writtenByAnother(uint8_t mark) { return mark & WRITTEN && claimedByAnother(mark); }
+
+static void noteRead(uint8_t &mark) {
+  if (mark & UNCLAIMED)
+    mark = (mark & GIVEN ? SHARED : 0) | thisWorker();
 }
 
 static void checkRead(const Region &region, uint64_t offset, const Access &access) {
@@ -140,18 +174,16 @@ static void checkRead(const Region &region, uint64_t offset, const Access &acces
   bool needsValue = region.startsUnwritten && (region.kind == OUTPUT || !access.bulk);
   // So is loading a vector from a stack array that holds only the tail of a row.
   for (uint64_t k = 0; region.kind == STACK && needsValue && k < access.bytes; ++k)
-    needsValue = !region.shadow[offset + k];
+    needsValue = !(region.shadow[offset + k] & WRITTEN);
   for (uint64_t k = offset; k < offset + access.bytes; ++k) {
     uint8_t &mark = region.shadow[k];
     if (writtenByAnother(mark))
-      fail(READ_AFTER_WRITE, region, k, access, (mark >> 4) - 1);
-    if (mark >> 4 || (mark && region.kind != OUTPUT))
-      continue;
-    const bool given = region.kind == VERTEX && at<char>(now.group->given)[k];
-    if (needsValue && !given && enforced(region.kind == VERTEX ? CONNECTED : WRITTEN_FIRST))
+      fail(READ_AFTER_WRITE, region, k, access, workerOf(mark));
+    if (mark & (GIVEN | SHARED))
+      noteRead(mark);
+    else if (!(mark & WRITTEN) && needsValue &&
+             enforced(region.kind == VERTEX ? CONNECTED : WRITTEN_FIRST))
       fail(UNWRITTEN_READ, region, k, access);
-    if (given || !region.startsUnwritten)
-      mark = uint8_t(reader);
   }
 }
 
@@ -159,9 +191,9 @@ static void checkRead(const Region &region, uint64_t offset, const Access &acces
 static void checkInPlace(const Region &region, uint64_t offset, const Access &access) {
   for (uint64_t k = offset; k < offset + access.bytes; ++k) {
     uint8_t &mark = region.twin->shadow[k];
-    if (mark >> 4)
+    if (mark & WRITTEN)
       fail(READ_IN_PLACE, region, k, access);
-    mark = mark ? mark : uint8_t(reader);
+    noteRead(mark);
   }
 }
 
@@ -169,16 +201,14 @@ static void checkWrite(const Region &region, uint64_t offset, const Access &acce
   const uint64_t end = offset + access.bytes;
   for (uint64_t k = offset; k < end; ++k) {
     uint8_t &mark = region.shadow[k];
-    if (writtenByAnother(mark))
-      fail(WRITE_AFTER_WRITE, region, k, access, (mark >> 4) - 1);
-    if (mark & 15 && (mark & 15) != uint8_t(reader) && enforced(NO_RACE))
-      fail(WRITE_AFTER_READ, region, k, access, (mark & 15) - 1);
-    mark |= uint8_t(writer);
+    if (claimedByAnother(mark))
+      fail(mark & WRITTEN ? WRITE_AFTER_WRITE : WRITE_AFTER_READ, region, k, access, workerOf(mark));
+    mark = WRITTEN | thisWorker();
   }
   // The IPU stores whole 32-bit words, so a narrower store rewrites its neighbours.
   for (uint64_t k = offset & ~3; k < ((end + 3) & ~3); ++k)
     if (writtenByAnother(region.shadow[k]))
-      fail(SHARED_WORD, region, k < offset ? offset : end - 1, access, (region.shadow[k] >> 4) - 1);
+      fail(SHARED_WORD, region, k < offset ? offset : end - 1, access, workerOf(region.shadow[k]));
 }
 
 __attribute__((noinline)) static void check(const char *address, uint64_t bytes, uint64_t alignment,
@@ -187,13 +217,8 @@ __attribute__((noinline)) static void check(const char *address, uint64_t bytes,
     return;
   Access access = {address, bytes, alignment, site, write, bulk};
   Region constant, *region = slotOf(address);
-  if (!region) {
-    if (address > reinterpret_cast<const char *>(&access) && address < slots.stackTop &&
-        bytes <= uint64_t(slots.stackTop - address))
-      return;
-    if (!(region = globalOf(access, constant)))
-      return;
-  }
+  if (!region && !(region = globalOf(access, constant)))
+    return;
   i64 offset = address - region->data;
   const bool inside = uint64_t(offset) < region->bytes && bytes <= region->bytes - offset;
   if (!inside && enforced(IN_BOUNDS))
@@ -219,42 +244,34 @@ __attribute__((noinline)) static void check(const char *address, uint64_t bytes,
   }
 }
 
-// The common cases of an aligned access to one element. Anything else goes to check().
-template <typename Marks, bool Write> inline void checkElement(const char *address, unsigned site) {
-  constexpr Marks READERS = Marks(0x0f0f0f0f), WRITERS = Marks(0xf0f0f0f0);
-  if (const Region *region = slotOf(address)) {
-    const uint64_t offset = address - region->data;
-    if (offset < region->bytes && offset + sizeof(Marks) <= region->bytes &&
-        uint64_t(address) % sizeof(Marks) == 0) {
-      if (region->kind == INPUT) {
-        if (!Write && !region->twin)
-          return;
-      } else if (Write && region->kind != ROWS) {
-        Marks &marks = *reinterpret_cast<Marks *>(region->shadow + offset);
-        const uint32_t word = *reinterpret_cast<uint32_t *>(region->shadow + (offset & ~3));
-        const uint32_t writers = word & 0xf0f0f0f0, readers = marks & READERS;
-        if ((!writers || writers == writer || writers == (writer & 0xffff)) &&
-            (!readers || readers == Marks(reader))) {
-          marks |= Marks(writer);
-          return;
-        }
-      } else if (region->kind != ROWS) {
-        Marks &marks = *reinterpret_cast<Marks *>(region->shadow + offset);
-        if ((marks & WRITERS) == Marks(writer))
-          return;
-        if (!marks && !region->startsUnwritten) {
-          marks = Marks(reader);
-          return;
-        }
-        if (marks && marks == Marks(0x01010101 * (marks & 15)) && region->kind != OUTPUT)
-          return;
-      }
-    }
-  } else if (address > static_cast<const char *>(__builtin_frame_address(0)) &&
-             address < slots.stackTop) {
-    return;
+// Locals that have no slot need no watching.
+[[gnu::always_inline]] inline bool onStack(const char *address, uint64_t bytes) {
+  return address > static_cast<const char *>(__builtin_frame_address(0)) &&
+         address < slots.stackTop && bytes <= uint64_t(slots.stackTop - address);
+}
+
+// Accepts an access piece by piece. If it gives up halfway, check() only repeats those marks.
+template <bool Write> inline bool acceptAll(const char *address, uint64_t bytes) {
+  while (bytes) {
+    const uint64_t step = bytes >= 8 && uint64_t(address) % 8 == 0 ? 8 : bytes >= 4 ? 4 : 2;
+    if (step > bytes || !(step == 8   ? accept<uint64_t, Write>(address)
+                          : step == 4 ? accept<uint32_t, Write>(address)
+                                      : accept<uint16_t, Write>(address)))
+      return false;
+    address += step, bytes -= step;
   }
-  check(address, sizeof(Marks), sizeof(Marks), site, Write, false);
+  return true;
+}
+
+template <bool Write>
+inline void checkRange(const char *p, uint64_t bytes, uint64_t alignment, unsigned site, bool bulk) {
+  if (!onStack(p, bytes) && (uint64_t(p) & (alignment - 1) || !acceptAll<Write>(p, bytes)))
+    check(p, bytes, alignment, site, Write, bulk);
+}
+
+template <typename Marks, bool Write> inline void checkElement(const char *p, unsigned site) {
+  if (!accept<Marks, Write>(p) && !onStack(p, sizeof(Marks)))
+    check(p, sizeof(Marks), sizeof(Marks), site, Write, false);
 }
 
 EXPORT void __ipu_load2(const char *p, unsigned site) { checkElement<uint16_t, false>(p, site); }
@@ -262,13 +279,13 @@ EXPORT void __ipu_load4(const char *p, unsigned site) { checkElement<uint32_t, f
 EXPORT void __ipu_store2(const char *p, unsigned site) { checkElement<uint16_t, true>(p, site); }
 EXPORT void __ipu_store4(const char *p, unsigned site) { checkElement<uint32_t, true>(p, site); }
 EXPORT void __ipu_load(const char *p, uint64_t bytes, uint64_t alignment, unsigned site) {
-  check(p, bytes, alignment, site, false, false);
+  checkRange<false>(p, bytes, alignment, site, false);
 }
 EXPORT void __ipu_store(const char *p, uint64_t bytes, uint64_t alignment, unsigned site) {
-  check(p, bytes, alignment, site, true, false);
+  checkRange<true>(p, bytes, alignment, site, false);
 }
 EXPORT void __ipu_copy_from(const char *p, uint64_t bytes, uint64_t alignment, unsigned site) {
-  check(p, bytes, alignment, site, false, true);
+  checkRange<false>(p, bytes, alignment, site, true);
 }
 
 // A copy has passed its checks. Bytes of a stack array that have no value may go to other locals,
@@ -280,12 +297,13 @@ EXPORT void __ipu_copied(const char *to, const char *from, uint64_t bytes, unsig
   if (!enforced(WRITTEN_FIRST))
     return;
   for (uint64_t k = 0, first = from - source->data; k < bytes; ++k) {
-    if (first + k >= source->bytes || source->shadow[first + k])
+    if (first + k >= source->bytes || source->shadow[first + k] & WRITTEN)
       continue;
     if (target->kind == OUTPUT || target->kind == INOUT)
       fail(UNWRITTEN_READ, *source, first + k, {from, bytes, 1, site, false, true});
-    if (target->kind == STACK && target->startsUnwritten)
-      target->shadow[to - target->data + k] = 0;
+    if (target->kind == STACK && target->startsUnwritten &&
+        uint64_t(to - target->data + k) < target->bytes)
+      target->shadow[to - target->data + k] = UNCLAIMED;
   }
 }
 
@@ -330,15 +348,14 @@ EXPORT char *__ipu_array(char *original, i64 bytes, i64 elementBytes, bool plain
     fail(STOPPED, "has a stack array that is larger than a tile's memory");
   if (slots.used == slots.capacity || 4 * bytes > i64(1) << slots.shift)
     return original;
-  Region &region = openSlot(STACK, bytes, elementBytes);
+  Region &region = openSlot(STACK, bytes, elementBytes, plain);
   region.name = name;
-  region.startsUnwritten = plain;
   return region.data;
 }
 // The array's declaration is reached, perhaps not for the first time.
 EXPORT void __ipu_renew(const char *array) {
   if (const Region *region = slotOf(array))
-    memset(region->shadow, 0, region->bytes);
+    resetMarks(*region);
 }
 EXPORT uint64_t __ipu_enter() { return slots.used; }
-EXPORT void __ipu_leave(uint64_t used) { slots.used = used; }
+EXPORT void __ipu_leave(uint64_t used) { closeSlots(used); }

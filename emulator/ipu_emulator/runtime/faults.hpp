@@ -101,9 +101,9 @@ EXPORT void __ipu_assert(const char *condition) {
   fail(STOPPED, text);
 }
 
-EXPORT void __ipu_divisor(bool zero, unsigned site) {
-  if (zero)
-    __ipu_site = site ? site : __ipu_site, fail(STOPPED, "divided an integer by zero");
+EXPORT void __ipu_zero_divisor(unsigned site) {
+  __ipu_site = site ? site : __ipu_site;
+  fail(STOPPED, "divided an integer by zero");
 }
 EXPORT void __ipu_unreachable() {
   fail(STOPPED, "left a function without returning a value, or reached unreachable code");

@@ -43,9 +43,9 @@ struct Field {
   i64 member, kind, rank, elementBytes, alignment, firstEdge, firstRun, starts, lengths, twins;
 };
 
-// Vertices of one class. `given` marks the bytes of an object that have been given a value.
+// Vertices of one class. `marks` has the starting Mark of each byte of an object.
 struct Group {
-  i64 id, entry, count, multi, objectBytes, objects, given, tiles, fieldCount, fields;
+  i64 id, entry, count, multi, objectBytes, objects, marks, tiles, fieldCount, fields;
   i64 bound; // set once every edge points straight at its variable
 };
 

@@ -1,6 +1,6 @@
 // Runs a program from an engine's shared memory, one vertex at a time.
-#include "checks.hpp"
 #include "half.hpp"
+#include "proofs.hpp"
 
 static char *scratch; // where edges that are scattered or misaligned are gathered
 static i64 scratchBytes;
@@ -36,8 +36,8 @@ static void compute(char *object) {
   for (unsigned worker = 0; worker < workers; worker += together) {
     __ipu_worker = worker;
     __ipu_site = 0;
-    reader = 0x01010101 * (worker + 1);
-    writer = reader << 4;
+    watch.reader = EACH_BYTE * (SHARED | (worker + 1));
+    watch.writer = EACH_BYTE * (WRITTEN | (worker + 1));
     if (!now.entries[group.entry].run(object, worker, worker + together))
       __ipu_site = 0, fail(STOPPED, "returned false from compute()");
   }
@@ -80,17 +80,11 @@ static bool runUnchecked(char *object) {
 }
 
 static void requireWritten(const Region &region) {
-  const Access nothing = {};
-  uint64_t k = 0;
-  for (uint64_t marks; k + 8 <= region.bytes; k += 8) {
-    memcpy(&marks, region.shadow + k, 8);
-    marks = marks >> 4 & 0x0f0f0f0f0f0f0f0f;
-    if ((marks - 0x0101010101010101) & 0x8080808080808080)
-      break;
-  }
-  for (; k < region.bytes; ++k)
-    if (!(region.shadow[k] >> 4))
-      __ipu_site = 0, fail(LEFT_UNWRITTEN, region, k, nothing);
+  if (uniform(region.shadow, WRITTEN, region.bytes, WRITTEN))
+    return;
+  for (uint64_t k = 0;; ++k)
+    if (!(region.shadow[k] & WRITTEN))
+      __ipu_site = 0, fail(LEFT_UNWRITTEN, region, k, {});
 }
 
 static void pairTwins(const Field *fields) {
@@ -98,30 +92,34 @@ static void pairTwins(const Field *fields) {
   for (Region *input = first; input != end; ++input)
     if (const i64 twins = fields[input->field].twins)
       for (const Region *output = first; output != end; ++output)
-        if (output->field == at(twins)[now.vertex])
+        if (output->field == at(twins)[now.vertex]) {
           input->twin = output;
+          slots.twins = true;
+          memset(input->shadow, 0, input->bytes); // so that every read goes to check()
+        }
 }
 
 static void runChecked(char *stored) {
   const Field *fields = at<Field>(now.group->fields);
-  slots.used = 0;
   slots.strayElement = nullptr;
-  Region &object = openSlot(VERTEX, now.group->objectBytes, 1);
-  object.startsUnwritten = true;
+  slots.twins = false;
+  Region &object = openSlot(VERTEX, now.group->objectBytes, 1, true);
+  memcpy(object.shadow, at<char>(now.group->marks), object.bytes);
   memcpy(object.data, stored, object.bytes);
   // Every other vertex gets no more alignment than it asks for, beyond a word's.
   const bool sparing = (now.vertex + now.settings->placement) % 2 == 0;
   forEdges(
       object.data,
       [&](const Field &field, Edge &, i64 rows) {
-        Region &table = openSlot(ROWS, rows * sizeof(Edge), sizeof(Edge));
+        Region &table = openSlot(ROWS, rows * sizeof(Edge), sizeof(Edge), false);
         table.field = &field - fields;
         return reinterpret_cast<Edge *>(table.data);
       },
       [&](const Field &field, i64 edge, Edge &descriptor, i64 row) {
         const Runs runs = Runs::of(field, edge);
         const i64 bytes = runs.bytes(), least = field.alignment < 4 ? 4 : field.alignment;
-        Region &region = openSlot(field.kind, bytes, field.elementBytes, sparing ? least % 256 : 0);
+        Region &region = openSlot(field.kind, bytes, field.elementBytes, field.kind == OUTPUT,
+                                  sparing ? least % 256 : 0);
         region.field = &field - fields;
         region.row = row;
         descriptor = {region.data, unsigned(bytes >> __builtin_ctzll(field.elementBytes))};
@@ -140,6 +138,7 @@ static void runChecked(char *stored) {
     Runs::of(field, edge).scatter(region->data, now.memory);
   }
   memcpy(stored, object.data, object.bytes);
+  closeSlots(0);
   while (slots.globalsUsed)
     free(slots.globals[--slots.globalsUsed].shadow);
 }
