@@ -49,14 +49,14 @@ class Recording:
     def _neutral(self) -> Iterator[tuple[str, float]]:
         """The inputs that drop out of the equations: a default that is 0 or 1."""
         names = self.names
+        finite = all(np.isfinite(output).all() for output in self.outputs.values())
         for name in (*names.parameters, *names.cotangents):
             value = names.defaults.get(name, 0.0 if name in names.cotangents else None)
             if value is None or value not in ((0,) if name in names.matrices else (0, 1)):
                 continue
-            # Weights of zero that were given still turn an overflowed gradient into NaN.
-            if name not in self.inputs or (
-                name not in names.feedback and (self.inputs[name] == value).all()
-            ):
+            # A zero that was given still turns a value that overflowed into NaN.
+            harmless = value == 1 or (finite and name not in names.feedback)
+            if name not in self.inputs or (harmless and (self.inputs[name] == value).all()):
                 yield name, value
 
     def plan(self, trusted: Iterable[str] | None = None) -> Plan:
@@ -108,10 +108,10 @@ class Block:
         dropped = {*dict(recording.constants), *names.matrices}
         self.parameters = {k: self.constant(k) for k in names.parameters if k not in dropped}
 
-    def windows(self, stepwise: bool) -> list[slice]:
+    def windows(self) -> list[slice]:
         # Matrix products pay for reading the matrix, so their windows take more rows.
         elements = max(_WINDOW, 128 * self.lanes[1] if self.recording.names.matrices else 0)
-        length = 1 if stepwise else max(elements // (self.lanes[0] * self.lanes[1]), 1)
+        length = max(elements // (self.lanes[0] * self.lanes[1]), 1)
         return [slice(t, min(t + length, self.steps)) for t in range(0, self.steps, length)]
 
     def at(self, steps: slice) -> Where:
