@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Iterator
 
 import ipu_emulator as ipu
-from ipu_emulator.compiler.toolchain import cache_root
+from ipu_emulator.compiler.toolchain import cache_root, entry
 from snnref._files import atomic_write
 from snnref.spec import Unavailable, UsageError
 
@@ -25,13 +25,15 @@ def source_file(text: str) -> Path:
     """A file in the emulator's cache that holds this C++, and is named after it."""
     content = text.encode("ascii")
     try:
-        path = cache_root() / "sources" / f"{hashlib.sha256(content).hexdigest()[:32]}.cpp"
+        path = entry(f"sources/{hashlib.sha256(content).hexdigest()[:32]}.cpp")
         with contextlib.suppress(OSError):
             if path.read_bytes() == content:
                 return path
         with atomic_write(path) as stream:
             stream.write(content)
-    except (ipu.CompileError, UsageError) as error:
+    except ipu.Unavailable as error:
+        raise Unavailable(str(error)) from None
+    except UsageError as error:
         raise Unavailable(f"a generated vertex has nowhere to go: {error}") from None
     return path
 

@@ -15,6 +15,7 @@ import numpy as np
 
 import ipu_emulator as ipu
 from ipu_emulator.checks import allowed
+from ipu_emulator.compiler import toolchain
 from ipu_impl.lanes import Layout
 from ipu_impl.layer import build
 from snnref.spec import Numerics, Unavailable, Unsupported, UsageError
@@ -112,11 +113,19 @@ def floating_point(numerics: Numerics) -> ipu.FloatingPoint:
 
 
 @contextlib.contextmanager
+def _emulator() -> Iterator[None]:
+    try:
+        yield
+    except ipu.Unavailable as error:
+        raise Unavailable(str(error)) from None
+
+
+@contextlib.contextmanager
 def _sdk() -> Iterator[Any]:
     sdk = importlib.import_module("ipu_emulator.sdk")
     try:
         yield sdk
-    except sdk.Unavailable as error:
+    except (sdk.Unavailable, ipu.Unavailable) as error:
         raise Unavailable(str(error)) from None
     except sdk.Unsupported as error:
         raise Unsupported(str(error)) from None
@@ -125,6 +134,8 @@ def _sdk() -> Iterator[Any]:
 def where(place: str) -> str:
     """Describe a place for reports. Raises ``Unavailable`` if this machine lacks it."""
     if place == "emulator":
+        with _emulator():
+            toolchain.tenancy()
         return "built-in emulator of one Mk2 IPU, on the host"
     with _sdk() as sdk:
         return str(sdk.where(place))
@@ -143,7 +154,8 @@ def start(
     """
     settings: dict[str, Any] = {"floating_point": floating_point(numerics), "seed": options.seed}
     if options.place == "emulator":
-        return ipu.Engine(graph, program, checks=options.checks, allow=options.allow, **settings)
+        with _emulator():
+            return ipu.Engine(graph, program, checks=options.checks, allow=options.allow, **settings)
     with _sdk() as sdk:
         return sdk.Engine(graph, program, options.place, shared=shared, **settings)
 

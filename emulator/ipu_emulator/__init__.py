@@ -2,7 +2,7 @@
 
 from ipu_emulator import _released
 from ipu_emulator.compiler.reflect import Field, VertexType
-from ipu_emulator.errors import CodeletError, CompileError, GraphError, TileMemoryError
+from ipu_emulator.errors import CodeletError, CompileError, GraphError, TileMemoryError, Unavailable
 from ipu_emulator.execution.engine import Engine
 from ipu_emulator.execution.vertex import describe_vertex, run_vertex
 from ipu_emulator.graph.model import ComputeSet, Graph, Stream
@@ -36,6 +36,7 @@ __all__ = [
     "Target",
     "Tensor",
     "TileMemoryError",
+    "Unavailable",
     "VertexType",
     "concat",
     "describe_vertex",

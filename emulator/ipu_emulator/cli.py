@@ -8,6 +8,7 @@ import shlex
 import sys
 from typing import Sequence
 
+from ipu_emulator.compiler import toolchain
 from ipu_emulator.compiler.survey import survey
 from ipu_emulator.errors import CodeletError
 from ipu_emulator.host import settings
@@ -51,6 +52,7 @@ def _run(flags: list[str], command: list[str]) -> int:
     environment.update(
         {settings.VARIABLE: shlex.join(flags), "CXX": "g++", "POPLAR_ROOT": str(root)}
     )
+    os.set_inheritable(toolchain.tenancy().descriptor, True)  # so that the prefix is kept
     try:
         os.execvpe(command[0], command, environment)
     except OSError as error:

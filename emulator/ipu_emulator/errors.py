@@ -54,6 +54,10 @@ class CompileError(CodeletError):
     codelets: Any = None
 
 
+class Unavailable(CompileError, OSError):
+    """The emulator cannot run on this machine, whatever the codelet. The message says why."""
+
+
 class GraphError(CodeletError, ValueError):
     """A graph is malformed. This is found before anything runs."""
 

@@ -123,6 +123,7 @@ def _blamed(error: BaseException) -> Exception:
     while cause is not None:
         if (
             isinstance(cause, MemoryError)
+            or type(cause).__name__ == "Unavailable"  # the emulator's, which we do not import
             or (isinstance(cause, ImportError) and cause is error)
             or (
                 isinstance(cause, OSError)

@@ -34,6 +34,16 @@ template <bool Bad> struct WriteBefore : One {
   }
 };
 
+template <bool Bad> struct AddToScalar : One {
+  Output<float> total;
+  void compute() {
+    copy();
+    if (!Bad)
+      total = 0;
+    total += 1.0f; // AddToScalar
+  }
+};
+
 template <bool Bad> struct FarIndex : One {
   void compute() {
     copy();

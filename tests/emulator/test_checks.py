@@ -32,6 +32,7 @@ FAULTS = {
     "Null": ("out-of-bounds", None, None, 0),
     "WriteInput": ("write-to-input", "x", 2, 0),
     "ReadOutput": ("unwritten-read", "y", 3, 0),
+    "AddToScalar": ("unwritten-read", "total", 0, 0),
     "StackUnset": ("unwritten-read", "buffer", 1, 0),
     "LocalUnset": ("unwritten-read", "zero", None, 0),
     "EarlierPass": ("unwritten-read", "zero", None, 0),
@@ -69,7 +70,7 @@ def source():
 
 def fields(name):
     x = np.arange(12, dtype="f2" if name in ("SkipHalf", "SharedWord", "Misaligned") else "f4")
-    return {"x": x, "y": np.zeros_like(x), "n": 12}
+    return {"x": x, "y": np.zeros_like(x), "n": 12, **({"total": 0} if "Add" in name else {})}
 
 
 @pytest.mark.parametrize("name", FAULTS)

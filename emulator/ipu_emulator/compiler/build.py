@@ -121,7 +121,7 @@ def require_class_name(name: str) -> None:
 
 def _unit(codelets: Codelets, source: bytes, names: Sequence[str]) -> bytes:
     entries = "".join(
-        f'extern "C" bool __ipu_entry{k}(class ::{name} *__restrict __v, unsigned __a, '
+        f'extern "C" bool __ipu_entry{k}(class ::{name} *__restrict__ __v, unsigned __a, '
         "unsigned __b) { return __ipu_run(__v, __a, __b); }\n"
         for k, name in enumerate(names)
     )

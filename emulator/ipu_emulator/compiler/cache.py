@@ -73,10 +73,12 @@ def read_source(path: Path) -> bytes:
 class _Source:
     def __init__(self, codelets: Codelets, mode: Mode) -> None:
         self.codelets, self.mode = codelets, mode
+        if codelets.path.parent == toolchain.cache_root() / "sources":
+            toolchain.entry(f"sources/{codelets.path.name}")
         self.text = read_source(codelets.path)
         flags = user_flags(codelets.flags)
         key = toolchain.digest(toolchain.identity(), str(codelets.path), self.text, flags, mode)
-        self.folder = toolchain.cache_root() / key
+        self.folder = toolchain.entry(key)
 
     def mentions(self, name: str) -> bool:
         word = name.partition("<")[0].rpartition(":")[2].encode()
@@ -138,10 +140,7 @@ class _Source:
 
 def store_source(text: str) -> Path:
     """A file for source that has none, named after its contents."""
-    path, data = (
-        toolchain.cache_root() / "sources" / f"{toolchain.digest(text)}.cpp",
-        os.fsencode(text),
-    )
+    path, data = toolchain.entry(f"sources/{toolchain.digest(text)}.cpp"), os.fsencode(text)
     with toolchain.workshop(path.parent) as scratch:
         if not path.exists() or path.read_bytes() != data:
             (scratch / "source").write_bytes(data)

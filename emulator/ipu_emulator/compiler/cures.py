@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 from ipu_emulator.compiler.build import UnknownVertex
-from ipu_emulator.errors import CompileError
+from ipu_emulator.errors import CompileError, Unavailable
 from ipu_emulator.graph.model import Codelets
 
 IPU, NO_IPU, WRITABLE = "-D__IPU__", "-U__IPU__", "-DIPU_EMULATOR_WRITABLE_INPUTS"
@@ -78,6 +78,8 @@ def _search(
 
 def advise(error: CompileError, codelets: Codelets, attempt: Callable[[Codelets], object]) -> None:
     """Add a cure to ``error``, if there are flags with which ``attempt`` does not raise."""
+    if isinstance(error, Unavailable):
+        return
     error.codelets, error.cure = codelets, _search(error, codelets, attempt)
     if error.cure:
         meanings = "; ".join(_MEANINGS[flag] for flag in error.cure if flag in _MEANINGS)

@@ -9,7 +9,7 @@ from ipu_emulator.compiler.build import Mode, require_class_name, user_flags
 from ipu_emulator.compiler.cache import compile_vertices, read_source
 from ipu_emulator.compiler.listing import list_vertices
 from ipu_emulator.compiler.reflect import Field, VertexType
-from ipu_emulator.errors import CompileError
+from ipu_emulator.errors import CompileError, Unavailable
 from ipu_emulator.graph.model import Codelets
 
 
@@ -19,6 +19,8 @@ def _compiled(
     """Classes share a compile, which is split in two while it fails."""
     try:
         found = compile_vertices([codelets], names, Mode(), advise=len(names) == 1)
+    except Unavailable:
+        raise
     except CompileError as error:
         if len(names) == 1:
             yield names[0], error
@@ -44,6 +46,8 @@ def survey(path: str, classes: Sequence[str], flags: Sequence[str]) -> int:
         require_class_name(name)
     try:
         listed = list(classes) or list_vertices(codelets, Mode())
+    except Unavailable:
+        raise
     except CompileError as error:
         print(error)
         return 1

@@ -12,12 +12,13 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Iterator, Sequence
+from typing import Callable, Iterator, Sequence
 
 import filelock
 import platformdirs
 
-from ipu_emulator.errors import CompileError
+from ipu_emulator.compiler.trimming import Tenancy
+from ipu_emulator.errors import CompileError, Unavailable
 
 PACKAGE = Path(__file__).resolve().parent.parent
 TIME_LIMIT = 300  # seconds for one run of the compiler
@@ -26,9 +27,10 @@ _V3 = {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"}
 
 @functools.lru_cache(maxsize=None)
 def _zig() -> Path:
+    host()
     spec = importlib.util.find_spec("ziglang")
     if spec is None or spec.origin is None:
-        raise CompileError("the emulator compiles with the ziglang package: pip install ziglang")
+        raise Unavailable("the emulator compiles with the ziglang package: pip install ziglang")
     return Path(spec.origin).resolve().with_name("zig")
 
 
@@ -39,10 +41,14 @@ def zig_folder() -> Path:
 @functools.lru_cache(maxsize=None)
 def host() -> tuple[str, str]:
     """Zig's names for this system and for a common processor that this one can stand in for."""
-    machine = {"arm64": "aarch64", "amd64": "x86_64"}.get(platform.machine(), platform.machine())
+    machine = platform.machine().lower()
+    machine = {"arm64": "aarch64", "amd64": "x86_64"}.get(machine, machine)
     system = {"linux": "linux-gnu", "darwin": "macos"}.get(sys.platform)
     if system is None or machine not in ("x86_64", "aarch64"):
-        raise CompileError(f"the emulator does not run on {sys.platform} with {machine}")
+        raise Unavailable(
+            f"the emulator does not run on {sys.platform} with {machine}: it needs the signals and "
+            "shared memory of Linux or macOS, on x86-64 or AArch64. On Windows, use WSL."
+        )
     features: set[str] = set()
     with contextlib.suppress(OSError):
         features = set(Path("/proc/cpuinfo").read_text().split())
@@ -78,30 +84,71 @@ def identity() -> str:
     return digest(_own_digest(), host())
 
 
-def cache_root() -> Path:
+@contextlib.contextmanager
+def _writing(folder: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except Unavailable:
+        raise
+    except OSError as error:
+        raise Unavailable(
+            f"cannot write to the cache {folder}: {error.strerror or error}. "
+            "Set IPU_EMULATOR_CACHE to another directory."
+        ) from None
+
+
+def tenancy() -> Tenancy:
+    """This process's hold on the cache. Raises ``Unavailable`` if the emulator cannot run here."""
+    _zig()
     chosen = os.environ.get("IPU_EMULATOR_CACHE")
-    return _usable(os.path.abspath(chosen or platformdirs.user_cache_dir("ipu_emulator")))
+    return _tenancy(os.path.abspath(chosen or platformdirs.user_cache_dir("ipu_emulator")))
 
 
 @functools.lru_cache(maxsize=None)
-def _usable(folder: str) -> Path:
-    try:
+def _tenancy(folder: str) -> Tenancy:
+    with _writing(folder):
         os.makedirs(folder, mode=0o700, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise CompileError(
-            f"cannot write to the cache {folder}: {error.strerror}. "
-            "Set IPU_EMULATOR_CACHE to another directory."
-        ) from None
-    return Path(folder)
+        return Tenancy(Path(folder))
+
+
+def cache_root() -> Path:
+    return tenancy().root
+
+
+def entry(name: str) -> Path:
+    """A place in the cache, which is not deleted while this process lives."""
+    root = cache_root()
+    with _writing(root):
+        return tenancy().use(root / name)
 
 
 @contextlib.contextmanager
 def workshop(folder: Path) -> Iterator[Path]:
     """Hold the lock on one folder of the cache, and yield a scratch directory inside it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(folder / "lock"), tempfile.TemporaryDirectory(dir=folder) as scratch:
-        yield Path(scratch)
+    with _writing(folder):
+        tenancy().grow()
+        folder.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(folder / "lock"), tempfile.TemporaryDirectory(dir=folder) as scratch:
+            yield Path(scratch)
+
+
+def product(path: Path, make: Callable[[Path], object]) -> Path:
+    """A file in an entry. If it is missing or damaged, ``make`` writes it to the path it is given."""
+    record = path.with_name(f"{path.name}.sha256")
+
+    def whole() -> bool:
+        with contextlib.suppress(OSError):
+            return record.read_bytes() == (file_digest(path) or "absent").encode()
+        return False
+
+    if not whole():
+        with workshop(path.parent) as scratch:
+            if not whole():  # another process may have made it while this one waited
+                make(scratch / path.name)
+                (scratch / record.name).write_text(file_digest(scratch / path.name))
+                for name in (path.name, record.name):
+                    (scratch / name).replace(path.with_name(name))
+    return path
 
 
 def zig(arguments: Sequence[str | Path], scratch: Path) -> tuple[bool, str]:
@@ -121,6 +168,8 @@ def zig(arguments: Sequence[str | Path], scratch: Path) -> tuple[bool, str]:
         )
     except subprocess.TimeoutExpired:
         return False, f"error: the compiler was stopped after {TIME_LIMIT} s"
+    except OSError as error:
+        raise Unavailable(f"cannot run the compiler {command[0]}: {error.strerror}") from None
     return done.returncode == 0, done.stdout.decode(errors="replace")
 
 
@@ -128,7 +177,7 @@ def shared_library(source: Path, flags: Sequence[str], scratch: Path) -> Path:
     """Compile and link with no runtime library: zig would first spend minutes building one."""
     common = ["-fPIC", "-g0", "-ffp-contract=off", "-fno-sanitize=all", "-fno-stack-protector"]
     link = ["-shared", "-nostdlib", "-O2", "-s"]
-    link += ["-Wl,-undefined,dynamic_lookup"] if sys.platform == "darwin" else []
+    link += ["-Wl,-undefined,dynamic_lookup"] if host()[0].endswith("macos") else []
     for command in (
         ["cc", *common, *flags, "-c", str(source), "-o", "library.o"],
         ["cc", *link, "library.o", "-o", "library.so"],
@@ -139,13 +188,15 @@ def shared_library(source: Path, flags: Sequence[str], scratch: Path) -> Path:
     return scratch / "library.so"
 
 
+def build_runtime(path: Path) -> None:
+    flags = ["-std=c++17", "-O2", "-fno-exceptions", "-fno-threadsafe-statics"]
+    flags += ["-fno-strict-aliasing", "-fvisibility=hidden"]
+    try:
+        shared_library(PACKAGE / "runtime" / "loop.cpp", flags, path.parent).replace(path)
+    except CompileError as error:
+        raise Unavailable(f"the emulator's runtime does not build: {error}") from None
+
+
 def runtime() -> Path:
     """The library that runs programs, built on first use."""
-    path = cache_root() / f"runtime-{identity()}" / "runtime.so"
-    if not path.exists():
-        with workshop(path.parent) as scratch:
-            if not path.exists():
-                flags = ["-std=c++17", "-O2", "-fno-exceptions", "-fno-threadsafe-statics"]
-                flags += ["-fno-strict-aliasing", "-fvisibility=hidden"]
-                shared_library(PACKAGE / "runtime" / "loop.cpp", flags, scratch).replace(path)
-    return path
+    return product(entry(f"runtime-{identity()}") / "runtime.so", build_runtime)

@@ -11,6 +11,7 @@ from typing import Any, Callable, Iterable
 import numpy as np
 
 from ipu_emulator.checks import allowed, switch
+from ipu_emulator.compiler import toolchain
 from ipu_emulator.compiler.build import Mode
 from ipu_emulator.errors import GraphError
 from ipu_emulator.execution import worker
@@ -55,6 +56,7 @@ class Engine:
         seed: int = 0,
         timeout: float = 10.0,
     ) -> None:
+        toolchain.tenancy()  # raises if the emulator cannot run here
         self.graph = graph
         self.floating_point = numerics = FloatingPoint.named(floating_point)
         seed, checks = whole(seed, "seed", 0, 2**64 - 1), switch(checks)

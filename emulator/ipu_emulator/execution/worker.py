@@ -112,7 +112,8 @@ class _Pool:
 
 
 _pool = _Pool()
-os.register_at_fork(after_in_child=_pool.after_fork)
+if hasattr(os, "register_at_fork"):  # on Windows this module is only ever imported
+    os.register_at_fork(after_in_child=_pool.after_fork)
 atexit.register(_pool.stop)
 
 new_engine_number: Callable[[], int] = itertools.count().__next__

@@ -59,7 +59,7 @@ class Compiler:
         return done.returncode, done.stderr.decode(errors="replace")
 
     def _standard_library(self) -> Path:
-        folder = toolchain.cache_root() / f"libc++-{self.identity()}"
+        folder = toolchain.entry(f"libc++-{self.identity()}")
         if not folder.exists():
             print("ipu-emulator: the first link builds libc++, in a minute or two", file=sys.stderr)
             folder.mkdir(exist_ok=True)

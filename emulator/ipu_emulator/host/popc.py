@@ -12,7 +12,7 @@ from ipu_emulator.compiler import toolchain
 from ipu_emulator.compiler.build import Mode, user_flags
 from ipu_emulator.compiler.cures import IPU, WRITABLE
 from ipu_emulator.compiler.listing import list_vertices
-from ipu_emulator.errors import CompileError
+from ipu_emulator.errors import CompileError, Unavailable
 from ipu_emulator.files import replace_file
 from ipu_emulator.graph.model import Codelets
 
@@ -76,6 +76,8 @@ def popc(arguments: Sequence[str]) -> int:
     sources = [one for file in files for one in sources_of(Codelets.of(file, absolute))]
     try:
         sources = _linked(sources)
+    except Unavailable:
+        raise
     except CompileError as error:
         print(error, file=sys.stderr)
         return 1

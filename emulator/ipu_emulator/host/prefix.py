@@ -7,7 +7,6 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
-from typing import Callable
 
 from ipu_emulator.compiler import toolchain
 from ipu_emulator.errors import CompileError
@@ -55,15 +54,6 @@ def _sources() -> str:
     return toolchain.digest([toolchain.file_digest(path) for path in files])
 
 
-def _once(path: Path, make: Callable[[Path], None]) -> Path:
-    if not path.exists():
-        with toolchain.workshop(path.parent) as scratch:
-            if not path.exists():  # another process may have made it while this one waited
-                make(scratch / path.name)
-                (scratch / path.name).replace(path)
-    return path
-
-
 def _write(path: Path, text: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, errors="surrogateescape")
@@ -89,8 +79,13 @@ def _lay_out(root: Path) -> None:
 
 def prefix() -> Path:
     """Has ``include``, ``lib`` with CMake's files, and ``bin`` with ``g++`` and ``popc``."""
-    key = toolchain.digest(_sources(), _python(""))
-    return _once(toolchain.cache_root() / f"host-{key}" / "poplar", _lay_out)
+    root = toolchain.entry(f"host-{toolchain.digest(_sources(), _python(''))}") / "poplar"
+    if not root.exists():
+        with toolchain.workshop(root.parent) as scratch:
+            if not root.exists():  # another process may have made it while this one waited
+                _lay_out(scratch / root.name)
+                (scratch / root.name).replace(root)
+    return root
 
 
 def objects(compiler: Compiler) -> list[Path]:
@@ -117,6 +112,6 @@ def objects(compiler: Compiler) -> list[Path]:
         )
         compile(source, product)
 
-    folder = toolchain.cache_root() / f"host-{toolchain.digest(_sources(), compiler.identity())}"
+    folder = toolchain.entry(f"host-{toolchain.digest(_sources(), compiler.identity())}")
     launcher = folder / f"{toolchain.digest(_python(''))}.o"
-    return [_once(folder / "poplar.o", library), _once(launcher, command)]
+    return [toolchain.product(folder / "poplar.o", library), toolchain.product(launcher, command)]

@@ -202,11 +202,11 @@ def main() -> None:
                 server = server or Server(channel)
                 server.payload = payload
                 channel.send("done", getattr(server, request)(*arguments) or b"")
-            except CodeletError as error:
-                channel.send(*_answer(error))
             except settings.BadSettings as error:
                 channel.send("exit 2", f"{settings.VARIABLE}: {error}")
             except (OSError, MemoryError) as error:
                 channel.send("exit 2", str(error) or "the host is out of memory")
+            except CodeletError as error:
+                channel.send(*_answer(error))
     except (EOFError, ConnectionError):
         return

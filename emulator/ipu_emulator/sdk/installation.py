@@ -74,13 +74,8 @@ def build(source: Path, packages: Sequence[str], flags: Sequence[str] = ()) -> P
     libraries = [root / "lib" / f"lib{package}.so" for package, root in roots.items()]
     texts = [toolchain.file_digest(path) for path in (source, FOLDER / "bridge.hpp")]
     key = toolchain.digest(command, texts, [_stamp(path) for path in (Path(program), *libraries)])
-    product = toolchain.cache_root() / f"sdk-{key}" / source.stem
-    if not product.exists():
-        with toolchain.workshop(product.parent) as scratch:
-            if not product.exists():  # another process may have built it while this one waited
-                _compile([*command, "-o", str(scratch / product.name)], source)
-                (scratch / product.name).replace(product)
-    return product
+    path = toolchain.entry(f"sdk-{key}") / source.stem
+    return toolchain.product(path, lambda draft: _compile([*command, "-o", str(draft)], source))
 
 
 def _compile(command: list[str], source: Path) -> None:

@@ -27,7 +27,7 @@ def install(package):
     compiler = installation.compiler()
     front_end = objects(Compiler(compiler[0]))
     sources = [toolchain.file_digest(path) for path in sorted(HERE.glob("*.*pp"))]
-    root = toolchain.cache_root() / f"double-{toolchain.digest(sources, front_end, compiler)}"
+    root = toolchain.entry(f"double-{toolchain.digest(sources, front_end, compiler)}")
     library = root / "lib" / f"lib{package}.so"
     inputs = {
         "poplar": [HERE / "machine.cpp", *front_end, "-Wl,--allow-multiple-definition"],

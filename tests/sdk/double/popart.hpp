@@ -39,6 +39,9 @@ struct OpSerialiserBase {
   void appendAttribute(const std::string &key, const std::string &value) {
     text += key + "=" + value + "\n";
   }
+  void appendAttribute(const std::string &key, float value) {
+    appendAttribute(key, std::to_string(value));
+  }
   void appendAttribute(const std::string &key, const std::vector<std::int64_t> &values) {
     for (std::int64_t value : values)
       appendAttribute(key, std::to_string(value));
@@ -58,6 +61,8 @@ public:
   virtual const std::vector<GradInOutMapper> &gradInputInfo() const { throw std::logic_error("?"); }
   virtual const std::map<int, int> &gradOutToNonGradIn() const { throw std::logic_error("?"); }
   virtual std::set<InIndex> optionalInputs() const { return {}; }
+  virtual bool requiresRandomSeed() const { return false; }
+  virtual void appendAttributes(OpSerialiserBase &) const {}
   virtual void appendOutlineAttributes(OpSerialiserBase &) const {}
   float getHighSubgraphValue() const { return 1000; }
   const Settings &getSettings() const { return settings; }
@@ -71,6 +76,7 @@ public:
 };
 
 struct Attributes {
+  using Float = float;
   using String = std::string;
   using Ints = std::vector<std::int64_t>;
   std::map<std::string, String> strings;
@@ -80,6 +86,9 @@ struct Attributes {
       return strings.at(key);
     else
       return lists.at(key);
+  }
+  template <typename T> T getAttribute(const std::string &key, T otherwise) const {
+    return strings.count(key) ? std::stof(strings.at(key)) : otherwise;
   }
 };
 struct OpCreatorInfo {
@@ -103,13 +112,13 @@ struct OpDefinition {
   Outputs outputs;
   Attributes attributes;
 };
+using OpDefinitions = std::vector<std::pair<OperatorIdentifier, OpDefinition>>;
 struct OpManager {
   using OpFactoryFunc = std::function<std::unique_ptr<Op>(const OpCreatorInfo &)>;
   static std::map<std::string, OpFactoryFunc> &factories();
 };
 template <typename> struct OpCreator {
-  using Definitions = std::vector<std::pair<OperatorIdentifier, OpDefinition>>;
-  OpCreator(const Definitions &definitions, OpManager::OpFactoryFunc create, bool) {
+  OpCreator(const OpDefinitions &definitions, OpManager::OpFactoryFunc create, bool) {
     for (const auto &definition : definitions)
       OpManager::factories()[definition.first.key()] = create;
   }
@@ -128,6 +137,8 @@ public:
   virtual ~Opx() = default;
   virtual void grow(poplar::program::Sequence &) const = 0;
   template <typename T> T &getOp() const { return dynamic_cast<T &>(*op_p); }
+  template <typename T> void verifyOp(Op *, const OperatorIdentifier &) const { getOp<T>(); }
+  poplar::DebugContext debugContext(const std::string &name) const { return name; }
   poplar::Graph &graph() const { return dv_p->graph; }
   bool hasInput(InIndex index) const { return op_p->ins.count(index); }
   bool hasOutput(OutIndex index) const { return op_p->outs.count(index); }
