@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ import numpy as np
 
 import ipu_emulator as ipu
 from ipu_emulator.compiler import toolchain
+from ipu_emulator.host.prefix import prefix
 
 STEPS, BATCH, NEURONS, BETA = 25, 128, 1000, 0.9
 
@@ -124,6 +126,22 @@ def first_call(source: Path, cache: Path, edit: int) -> list[float]:
     return list(map(float, subprocess.check_output(command, env=environment).split()))
 
 
+def rebuilds(folder: Path) -> dict[str, float]:
+    """Processor seconds to build the example program. g++ alone only compiles it, with no link."""
+    source, product = Path(__file__).parents[1] / "examples/host/lif.cpp", folder / "program"
+    commands = {
+        "g++ -c": ["g++", "-c", f"-I{prefix() / 'include'}"],
+        "ipu-emulator c++": [sys.executable, "-m", "ipu_emulator", "c++", "-lpoplar", "-lpopops"],
+    }
+    times = dict.fromkeys(commands, float("inf"))
+    for _ in range(5):
+        for name, command in commands.items():
+            used = sum(os.times()[:4])
+            subprocess.run([*command, str(source), "-o", str(product)], check=True)
+            times[name] = min(times[name], sum(os.times()[:4]) - used)
+    return times
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -153,6 +171,7 @@ def main() -> None:
             "run an empty program": nothing.run,
         }
         overheads = least_times(others, 10)
+        builds = rebuilds(folder) if shutil.which("g++") else {}
 
     print(f"LIF, {BATCH} x {NEURONS:,} neurons, {STEPS} steps, fp32, on 1,472 emulated tiles")
     for label, seconds in times.items():
@@ -161,6 +180,8 @@ def main() -> None:
         print(f"  {label:46}{seconds * 1e3:9.2f} ms")
     for label, (clock, used) in (("A new codelet", new), ("From an empty cache", empty)):
         print(f"{label}: the first call takes {clock:.2f} s ({used:.2f} s of processor time)")
+    for label, used in builds.items():
+        print(f"A small program, by {label:18}{used:6.2f} s {used / builds['g++ -c']:6.2f}x")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
-  # Needs no SDK: codelets run on the emulator, and the bridge on a test double of Poplar.
+  # Needs no SDK: codelets run on the emulator, and the bridge on its C++ front end.
   emulator:
     runs-on: ubuntu-latest
     timeout-minutes: 30

@@ -1,4 +1,4 @@
-"""Other machines, and trouble on this one: each gets a result, or an error that blames no codelet."""
+"""Other machines, and trouble on this one: a result, or an error that blames no codelet."""
 
 import os
 import subprocess

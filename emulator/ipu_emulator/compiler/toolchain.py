@@ -133,7 +133,7 @@ def workshop(folder: Path) -> Iterator[Path]:
 
 
 def product(path: Path, make: Callable[[Path], object]) -> Path:
-    """A file in an entry. If it is missing or damaged, ``make`` writes it to the path it is given."""
+    """A file of an entry. If it is missing or damaged, ``make`` writes a new one at some path."""
     record = path.with_name(f"{path.name}.sha256")
 
     def whole() -> bool:

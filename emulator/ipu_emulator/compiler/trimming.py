@@ -42,7 +42,7 @@ def _lock(descriptor: int, exclusive: bool, wait: bool = True) -> None:
 
 def _size(entry: Path) -> int:
     files = [os.path.join(folder, name) for folder, _, names in os.walk(entry) for name in names]
-    return sum(os.lstat(path).st_size for path in files or [entry])
+    return sum(os.lstat(path).st_size for path in files or [str(entry)])
 
 
 class Tenancy:

@@ -82,10 +82,7 @@ struct Attributes {
   std::map<std::string, String> strings;
   std::map<std::string, Ints> lists;
   template <typename T> T getAttribute(const std::string &key) const {
-    if constexpr (std::is_same<T, String>::value)
-      return strings.at(key);
-    else
-      return lists.at(key);
+    return std::get<const std::map<std::string, T> &>(std::tie(strings, lists)).at(key);
   }
   template <typename T> T getAttribute(const std::string &key, T otherwise) const {
     return strings.count(key) ? std::stof(strings.at(key)) : otherwise;
