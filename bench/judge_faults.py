@@ -13,11 +13,13 @@ import collections
 import functools
 import tempfile
 from pathlib import Path
+from typing import Sequence
 
 import numpy as np
 
 import snnref
 from snnref.cases.case import Case, Setup
+from snnref.cases.drawn import LARGEST
 from snnref.conformance.run import all_cases, run_cases
 from snnref.conformance.subject import Breach, Subject
 from snnref.conformance.trial import run_case
@@ -95,18 +97,22 @@ def fault_table() -> bool:
     return all("snnref" in found for by in caught.values() for found in by.values())
 
 
-def legal_table(total: int, seed: int) -> bool:
-    examples = 10
+def legal_table(total: int, seed: int, peers: bool, largest: Sequence[int]) -> bool:
+    examples = min(385, -(-total // 100))
     rounds = -(-total // (examples * len(kernel.LEGAL) * len(FORMATS)))
     raised: collections.Counter[tuple[str, str, str]] = collections.Counter()
     ran: collections.Counter[str] = collections.Counter()
     for style in kernel.LEGAL:
         for storage in FORMATS:
-            for subject, setup, cases in harness.legal_runs(style, storage, rounds, examples, seed):
+            for subject, setup, cases in harness.legal_runs(
+                style, storage, rounds, examples, seed, largest
+            ):
                 for case in cases:
                     trial = run_case(subject, setup, case)
                     ran[storage] += 1
-                    raised.update((style, storage, j) for j in alarms(setup, case, trial.outputs))
+                    if peers:
+                        found = alarms(setup, case, trial.outputs)
+                        raised.update((style, storage, judge) for judge in found)
                     if trial.violation:
                         raised[style, storage, "snnref"] += 1
                         print(
@@ -118,7 +124,9 @@ def legal_table(total: int, seed: int) -> bool:
     totals = [
         f"{sum(raised[(s, *column)] for s in kernel.LEGAL)}/{ran[column[0]]}" for column in COLUMNS
     ]
-    print(aligned([["legal variant", *HEADINGS], *rows, ["false alarms", *totals]]), flush=True)
+    table = [["legal variant", *HEADINGS], *rows, ["false alarms", *totals]]
+    shown = [0, *(k for k, column in enumerate(COLUMNS, 1) if peers or column[1] == "snnref")]
+    print(aligned([[row[k] for k in shown] for row in table]), flush=True)
     return not any(judge == "snnref" for _, _, judge in raised)
 
 
@@ -127,9 +135,15 @@ def main() -> int:
     parser.add_argument("--cases", type=int, default=10_000, help="for the legal variants, in all")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=("faults", "legal"))
+    parser.add_argument("--no-peers", dest="peers", action="store_false", help="skip allclose")
+    parser.add_argument(
+        "--largest", type=int, nargs=3, default=LARGEST, help="steps, batch, neurons"
+    )
     options = parser.parse_args()
     all_caught = options.only == "legal" or fault_table()
-    no_alarm = options.only == "faults" or legal_table(options.cases, options.seed)
+    no_alarm = options.only == "faults" or legal_table(
+        options.cases, options.seed, options.peers, options.largest
+    )
     return 0 if all_caught and no_alarm else 1
 
 
