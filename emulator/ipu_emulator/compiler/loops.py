@@ -198,6 +198,8 @@ class Loop:
                 raise _NotSimple
             return None
         values = [argument.rpartition(" ")[2] for argument in arguments]
+        if any(self._stored[self._frame.owner(value)] for value in values):
+            return None  # a local copy of an edge, which the loop changes
         strides = [self._stride(value) for value in values]
         if name.startswith("operator[]"):
             element = re.search(r"dereferenceable\((\d+)\) ptr @", code)
