@@ -11,8 +11,7 @@ import numpy as np
 from snnref.diagnosis.candidate import Candidate, Trace, setting
 from snnref.diagnosis.estimate import screened
 from snnref.diagnosis.inquiry import Inquiry
-
-_AXES = {"T": "steps", "B": "batch", "N": "neurons"}
+from snnref.diagnosis.words import axes_of
 
 
 def layouts(inquiry: Inquiry) -> Iterator[Candidate]:
@@ -26,13 +25,10 @@ def layouts(inquiry: Inquiry) -> Iterator[Candidate]:
         if shape[order[0]] == 1 or (moved in known and shape[0] > 1):
             continue
         known.add(moved)
-        axes = ", ".join(_AXES[axis] for axis in layout)
-        if shape[1] == 1 and layout == "NBT":
-            axes = "neurons, steps"
+        stored = "".join(layout["TBN".index(axis)] for axis in inquiry.layout)
+        words = axes_of(stored.replace("B", "") if shape[order[1]] == 1 == shape[1] else stored)
         change = functools.partial(_transposed, inquiry, order)
-        yield Candidate(
-            f"its axes are [{axes}]", None, None, change, {"layout": layout}, local=False
-        )
+        yield Candidate(words, change=change, advice={"layout": stored}, local=False)
 
 
 def _transposed(inquiry: Inquiry, order: tuple[int, ...], trace: Trace) -> Trace:
@@ -50,8 +46,12 @@ def _transposed(inquiry: Inquiry, order: tuple[int, ...], trace: Trace) -> Trace
 
 def shifts(inquiry: Inquiry) -> Iterator[Candidate]:
     if len(inquiry.witness["x"]) > 1:
-        yield from screened(inquiry, shifted_inputs(inquiry))
-        yield from shifted_outputs(inquiry)
+        ideas = [screened(inquiry, shifted_inputs(inquiry)), shifted_outputs(inquiry)]
+        yield from itertools.chain(*(ideas[::-1] if _has_spikes_alone(inquiry) else ideas))
+
+
+def _has_spikes_alone(inquiry: Inquiry) -> bool:
+    return not inquiry.backward and list(inquiry.seen.wrong) == ["spikes"]
 
 
 def shifted_inputs(inquiry: Inquiry) -> Iterator[Candidate]:
@@ -81,6 +81,7 @@ def shifted_outputs(inquiry: Inquiry) -> Iterator[Candidate]:
         words = f"{' and '.join(group)} {'is' if len(group) == 1 else 'are'} "
         words = words.replace("spikes is", "the spikes are")
         words += "a step late" if late else "a step early"
+        words += ", or x is" if _has_spikes_alone(inquiry) else ""
         remedy = "record it after the update, not before" if late and "spikes" not in group else ""
         change = functools.partial(_realigned, inquiry, group, late)
         yield Candidate(words, change=change, remedy=remedy, local=False)
