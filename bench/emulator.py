@@ -1,7 +1,7 @@
 """What the emulator costs: a LIF layer against one plain C++ loop, and the time to compile.
 
-Run as ``python -m bench.emulator``. Each time is the least of several interleaved runs, and the
-results are compared with the plain loop's before anything is timed.
+Run as ``python -m bench.emulator``. Each is the least processor time of several interleaved runs.
+The results are compared with the plain loop's before anything is timed.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ import numpy as np
 
 import ipu_emulator as ipu
 from ipu_emulator.compiler import toolchain
+from ipu_emulator.execution import worker
 from ipu_emulator.host.prefix import prefix
 
 STEPS, BATCH, NEURONS, BETA = 25, 128, 1000, 0.9
@@ -107,14 +108,23 @@ def plain_loop(folder: Path, x: np.ndarray) -> tuple[Callable[[], None], np.ndar
     return lambda: lif(*(a.ctypes.data for a in (x, v, spikes)), STEPS, len(v), BETA), spikes
 
 
+def worker_time() -> float:
+    """The processor seconds of the worker process, which Linux adds up when it next waits."""
+    time.sleep(0.005)
+    statistics = Path(f"/proc/{worker._pool.worker.process.pid}/schedstat").read_text()
+    return int(statistics.split()[0]) / 1e9
+
+
 def least_times(calls: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
     times = dict.fromkeys(calls, float("inf"))
     for _ in range(repeats):
         for name, call in calls.items():
+            before = worker_time()
             for _ in range(2):  # the second finds its data in the processor's cache
-                start = time.perf_counter()
+                start = time.thread_time()
                 call()
-                times[name] = min(times[name], time.perf_counter() - start)
+                own = time.thread_time() - start
+            times[name] = min(times[name], own + (worker_time() - before) / 2)
     return times
 
 
@@ -145,6 +155,7 @@ def rebuilds(folder: Path) -> dict[str, float]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        builds = rebuilds(folder) if shutil.which("g++") else {}
         source = folder / "lif.cpp"
         empty = min(first_call(source, folder / f"cache{k}", 0) for k in range(3))
         new = min(first_call(source, folder / "cache0", k) for k in range(1, 4))
@@ -171,7 +182,6 @@ def main() -> None:
             "run an empty program": nothing.run,
         }
         overheads = least_times(others, 10)
-        builds = rebuilds(folder) if shutil.which("g++") else {}
 
     print(f"LIF, {BATCH} x {NEURONS:,} neurons, {STEPS} steps, fp32, on 1,472 emulated tiles")
     for label, seconds in times.items():

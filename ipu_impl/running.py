@@ -162,7 +162,9 @@ def start(
     settings: dict[str, Any] = {"floating_point": floating_point(numerics), "seed": options.seed}
     if options.place == "emulator":
         with _emulator():
-            return ipu.Engine(graph, program, checks=options.checks, allow=options.allow, **settings)
+            return ipu.Engine(
+                graph, program, checks=options.checks, allow=options.allow, **settings
+            )
     with _sdk() as sdk:
         return sdk.Engine(graph, program, options.place, shared=shared, **settings)
 
