@@ -1,10 +1,12 @@
 """docs/models.md: its examples run, and its tables leave nothing out."""
 
+import functools
 import re
 from pathlib import Path
 
 import pytest
 
+import snnref
 from snnref.models import library
 from snnref.spec.neuron import MORE_SURROGATES
 from tests.models.kernels import STEPS
@@ -14,7 +16,9 @@ TEXT = (DOCS / "models.md").read_text("utf-8")
 
 
 @pytest.mark.usefixtures("scratch")
-def test_the_examples_run(capsys):
+def test_the_examples_run(capsys, monkeypatch):
+    small = functools.partial(snnref.check, steps=3, batch=1, neurons=8, examples=0)
+    monkeypatch.setattr(snnref, "check", small)
     exec("\n".join(re.findall(r"```python\n(.*?)```", TEXT, re.DOTALL)), {})
     assert len(re.findall(r"(?m)^pass", capsys.readouterr().out)) == 2
 

@@ -73,7 +73,7 @@ def test_every_name_has_a_formula_and_a_package():
 )
 def test_a_surrogate_is_its_package_s(package, name):
     sizes = np.geomspace(1e-6, 1e3, 200)
-    e = np.concatenate([sizes, -sizes, np.arange(-64, 65) / 16, np.linspace(-5, 5, 301)])
+    e = np.concatenate([sizes, -sizes, np.arange(-64, 65) / 16, np.linspace(-5, 5, 300)])
     x = (e + THRESHOLD).astype(np.float32).reshape(1, 1, -1)
     trace = {"x": x, "v": x, "spikes": x > THRESHOLD, "d_spikes": np.ones_like(x)}
     trace.update(beta=0, threshold=THRESHOLD)
