@@ -20,7 +20,8 @@ FLAGS = [text for axis, size in SIZES.items() for text in (f"--{axis}", size)]
 
 def test_the_list_has_every_model(cli, monkeypatch):
     monkeypatch.setattr("snnref.conformance.registry.installed", dict)
-    status, printed = cli("list")
+    assert set(library()) <= set(cli("list")[1].replace(",", " ").split())
+    status, printed = cli("list", "--verbose")
     rows = {line.split()[0]: line.split()[1:] for line in printed.splitlines() if line}
     assert status == 0 and set(library()) <= set(rows)
     assert rows["sinabs.IAF"] == ["v", "spike_threshold", "min_v_mem"]

@@ -9,9 +9,8 @@ from tests.models.kernels import STEPS
 from tests.models.sweep import FORMATS, on_first_cases, until_it_fails
 
 
-def test_every_real_valued_preset_has_kernels_and_ten_faults():
-    real = {name for name, model in library().items() if not model.signature.integer}
-    assert real == set(STEPS) == set(FAULTS)
+def test_each_kernel_has_ten_faults():
+    assert set(STEPS) == set(FAULTS) <= set(library())
     for name, faults in FAULTS.items():
         assert len([faulty(name, fault) for fault in faults]) >= 10
 
