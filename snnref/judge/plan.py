@@ -297,9 +297,11 @@ class Backward:
 
     def _cancelled(self, current: Node, sent: bool) -> Node:
         """A kernel that selects by u − z·u may work u out twice, and send a gradient down each."""
-        if current not in self.chain[:-1]:
+        # Where it is all of grad_x, the two cancel exactly.
+        ends = current in self.chain[1:][-1:] and current.op == "where"
+        if current not in self.chain[:-1] and not ends:
             return ZERO
-        below = self.chain[self.chain.index(current) + 1]
+        below = current.args[2] if ends else self.chain[self.chain.index(current) + 1]
         if current.op == "where" and current.args[2] is below:
             removed = node(
                 "where", self._taped(current.args[0], sent), self._settled(below, sent), ZERO
