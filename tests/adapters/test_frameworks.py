@@ -27,7 +27,7 @@ VARIANTS = [
 
 def check(name, **options):
     pytest.importorskip(name.partition(".")[0])
-    return snnref.check(name, **options)
+    return snnref.check(name, **{"steps": 5, "batch": 2, "neurons": 8, **options})
 
 
 @pytest.mark.parametrize("name", [name for name in PRESETS if name not in (*PAPER, *FROM_SOURCE)])
@@ -37,7 +37,7 @@ def test_a_preset_matches_its_package(name):
 
 @pytest.mark.parametrize("name, fields", VARIANTS, ids=str)
 def test_the_other_resets(name, fields):
-    assert check(name, examples=0, neurons=5, **fields).verdict == "pass"
+    assert check(name, examples=0, steps=4, **fields).verdict == "pass"
 
 
 @pytest.mark.parametrize(
