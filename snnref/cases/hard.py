@@ -63,9 +63,12 @@ def planned(setup: Setup) -> dict[str, tuple[Shape, Row]]:
             sizes.fitted(setup, shape) != known for known, _ in (*rest.values(), *first.values())
         ):
             rest[name] = sizes.fitted(setup, shape), {START: "running", COTANGENTS: "ends"}
+    decays = [k for k, own in free.items() if "just under 1" in own and "huge" not in own]
+    mixed = dict.fromkeys(decays, "mixed")
     if "steps-and-neurons" in rest:  # a long run shows what is lost only if the neuron remembers
-        decays = [k for k, own in free.items() if "just under 1" in own and "huge" not in own]
-        rest["steps-and-neurons"][1].update(dict.fromkeys(decays, "mixed"), **{DRIVE: "impulse"})
+        rest["steps-and-neurons"][1].update(mixed, **{DRIVE: "impulse"})
+    if "most-steps" in rest and setup.numerics.time == "any":  # its bounds grow with the memory
+        rest["most-steps"] = sizes.fitted(setup, (4200, 1, 24)), {**rest["most-steps"][1], **mixed}
     rest.update(integer.aimed(setup) if setup.names.integer else _aimed(setup))
     return {**first, **dict(sorted(rest.items(), key=lambda item: _cost(item[1][0])))}
 

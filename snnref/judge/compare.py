@@ -91,6 +91,12 @@ class Scorer:
         z, coverage = self.outputs["spikes"][at].astype(np.float64), self.coverage["spikes"]
         allowed = allowed.spread_to(z.shape)
         r = allowed.radius
+        if self.spoiled:  # a state that is NaN fires as it likes
+            states = (
+                v[at] for k, v in self.outputs.items() if k in self.sharp and "grad_" not in k
+            )
+            broken = ~np.logical_and.reduce([np.isfinite(state) for state in states])
+            r = np.where(self.spoiled["spikes"][at] & broken, np.inf, r)
         fewest, most, known, decided = allowed.c - r, allowed.c + r, r < math.inf, r == 0
         legal = (z >= fewest) & (z <= most) & (z == np.rint(z))
         self._blame("spikes", at, known & ~legal, z, fewest, most)
@@ -147,7 +153,7 @@ class Scorer:
     ) -> None:
         if not bad.any():
             return
-        if self.impatient and np.isfinite(value[bad]).any():
+        if self.impatient and (self.spoiled or not self.at_risk):
             raise Violated
         if not self.exact or not self.coverage[name].violations:
             self.coverage[name].violations += int(np.count_nonzero(bad))

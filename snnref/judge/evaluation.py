@@ -181,7 +181,7 @@ class Evaluation:
         else:
             highest = np.where(known, fewest, highest)
         unknown = np.where(
-            (highest < self.arithmetic.numerics.format.largest) | (most.detail < 2**8),
+            (abs(highest) < self.arithmetic.numerics.format.largest) | (most.detail < 2**8),
             0 * (e.c + slack),
             np.nan,
         )

@@ -297,8 +297,7 @@ class Backward:
 
     def _cancelled(self, current: Node, sent: bool) -> Node:
         """A kernel that selects by u − z·u may work u out twice, and send a gradient down each."""
-        # Where it is all of grad_x, the two cancel exactly.
-        ends = current in self.chain[1:][-1:] and current.op == "where"
+        ends = current in self.chain[-1:] and current.op == "where"
         if current not in self.chain[:-1] and not ends:
             return ZERO
         below = current.args[2] if ends else self.chain[self.chain.index(current) + 1]

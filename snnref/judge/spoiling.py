@@ -22,18 +22,16 @@ def spoiled(
     for name, risk in at_risk.items():
         broken = backward if name in names.gradients else forward
         broken |= risk
-    if names.matrices:  # the layer's neurons hear each other
-        forward, backward = (
-            broken | broken.any(2, keepdims=True) for broken in (forward, backward)
-        )
+    later, earlier = _after(forward), _after(backward[::-1])[::-1]
+    if names.matrices:  # a dense product reaches every neuron of the sample, in the same step too
+        later = later.any(2, keepdims=True) | forward.any(2, keepdims=True) | later
+        earlier = earlier.any(2, keepdims=True) | backward.any(2, keepdims=True) | earlier
+        forward, backward = later, earlier
     lanes = forward.any(0) | backward.any(0)
     found = {}
     for name, array in outputs.items():
         if names.axes(name) == "TBN":
-            is_gradient = name in names.gradients
-            found[name] = (
-                _after(backward[::-1])[::-1] | forward.any(0) if is_gradient else _after(forward)
-            )
+            found[name] = earlier | forward.any(0) if name in names.gradients else later
         elif array.shape == lanes.shape and names.axes(name) == "BN":
             found[name] = lanes
         else:

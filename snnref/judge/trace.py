@@ -92,7 +92,11 @@ def judge(
             return scorer
 
         scorer = scored({})
-        if scorer.at_risk and not all(math.isfinite(v.value) for v in scorer.first.values()):
+        if (
+            scorer.at_risk
+            and scorer.first
+            and not all(np.isfinite(v).all() for v in outputs.values())
+        ):
             scorer = scored(spoiled(model.signature, outputs, scorer.at_risk))
         if proofs:
             scorer.exact = True

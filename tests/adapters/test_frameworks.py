@@ -45,7 +45,7 @@ def test_the_other_resets(name, fields):
     [
         (
             "snntorch.Leaky",
-            IMMEDIATE,
+            {**IMMEDIATE, "ranges": {"d_spikes": (0, 0), "d_v": (0, 0)}},
             r"spikes at step \d.* is 0; the allowed interval is \[1, 1\]",
         ),
         ("snntorch.Leaky", {"surrogate": "sigmoid", "slope": 25}, "grad_x .* is (nan|0;)"),
@@ -82,7 +82,7 @@ def test_sinabs_loses_its_feedback_between_calls():
 
     backend = snnref.from_torch(recurrent_lif, gradients=False)
     with pytest.raises(snnref.CheckFailed, match="in calls of"):
-        snnref.check(backend, "sinabs.LIF", recurrence="self")
+        snnref.check(backend, "sinabs.LIF", recurrence="self", steps=9, batch=2, neurons=7)
 
 
 def test_a_missing_package_says_how_to_get_it(monkeypatch):
