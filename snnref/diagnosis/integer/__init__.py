@@ -1,0 +1,5 @@
+"""The causes that only an integer model has. Each is one edit of its graph, and must fit exactly."""
+
+from snnref.diagnosis.integer.source import causes
+
+__all__ = ["causes"]

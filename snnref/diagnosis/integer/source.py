@@ -1,0 +1,103 @@
+"""The integer causes, as one source for the search.
+
+A few wrong values fit many edits, since most are off by one. So an edit is put forward only if it
+also fits every further trace that can be had.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from typing import Iterator
+
+import numpy as np
+
+from snnref.cases.shrink import cut
+from snnref.diagnosis.candidate import Candidate, Trace
+from snnref.diagnosis.inquiry import Inquiry
+from snnref.diagnosis.integer import order, rounding, widths
+from snnref.diagnosis.integer.step import Step
+from snnref.diagnosis.words import listed
+from snnref.judge.trace import is_legal
+from snnref.oracle import simulate
+from snnref.spec import UsageError
+
+#: The likeliest first. Of two edits that do the same, the first has the better words.
+EDITS = (
+    rounding.roundings,
+    widths.rails,
+    order.resets,
+    order.refractory,
+    order.orders,
+    widths.signs,
+    rounding.shifts,
+    widths.widths,
+    order.slips,
+    widths.overflows,
+)
+
+
+def causes(inquiry: Inquiry) -> Iterator[Candidate]:
+    if not inquiry.numerics.integer or not inquiry.seen.wrong:
+        return
+    step, sample = Step(inquiry.model), _sample(inquiry)
+    edits = itertools.chain.from_iterable(source(step) for source in EDITS)
+    ideas = (Candidate(words, model, local=False) for words, model in edits)
+    for idea in itertools.chain(_delays(inquiry), ideas):
+        if idea.neuron != inquiry.model and _fits(inquiry, idea, inquiry.witness if idea.change else sample):
+            if "further" not in inquiry.shared:
+                inquiry.shared["further"] = list(inquiry.further())
+            if all(_fits(inquiry, idea, trace) for trace in inquiry.shared["further"]):
+                yield idea
+
+
+def _sample(inquiry: Inquiry) -> Trace:
+    """A few lanes that are wrong, up to the step at which the first goes wrong."""
+    matrices, (step, sample, _) = inquiry.names.matrices, inquiry.seen.violations[0].index
+    trace = cut(inquiry.witness, 0, slice(step + 1), matrices)
+    trace = cut(trace, 1, slice(sample, sample + 1), matrices)
+    wrong = np.flatnonzero(inquiry.seen.wrong[inquiry.focus][step, sample])[:32]
+    return trace if matrices else cut(trace, 2, wrong, matrices)  # type: ignore[arg-type]
+
+
+def _fits(inquiry: Inquiry, idea: Candidate, trace: Trace) -> bool:
+    model = inquiry.model_for(idea)
+    stepwise = any(name not in trace for name in model.carried)
+    inquiry.effort.spend(100 + 10 * len(trace["x"]) * stepwise, trace["x"].size // 4)
+    try:
+        return is_legal(model, idea.read(trace), inquiry.numerics)
+    except UsageError:  # this edit overflows
+        return False
+
+
+def _delays(inquiry: Inquiry) -> Iterator[Candidate]:
+    """As in a pipeline, which holds anything at all until it has filled."""
+    names, trace = inquiry.names, inquiry.witness
+    held = [name for name in names.traces if name in trace]
+    for steps, words in ((1, "one step"), (2, "two steps")):
+        if len(trace["x"]) < steps + 2:
+            return
+        for group in dict.fromkeys([tuple(held), *((name,) for name in held), tuple(held[1:])]):
+            remedy = "read that later, as with --latency for a waveform"
+            clause = f"{listed(group)} come{'s' * (len(group) == 1 and group != ('spikes',))} out late, with a delay of {words}" if group else ""
+            change = functools.partial(_realigned, inquiry, group, steps)
+            yield from [Candidate(clause, change=change, remedy=remedy, local=False)] * bool(group)
+        for name, filled in itertools.product(names.drives, (0, 1)):
+            change = functools.partial(_held_back, name, steps, filled)
+            yield Candidate(f"{name} arrives late, with a delay of {words}", change=change, local=False)
+
+
+def _realigned(inquiry: Inquiry, group: tuple[str, ...], steps: int, trace: Trace) -> Trace:
+    if len(trace["x"]) <= steps:  # so short a run shows nothing
+        inputs = {k: v for k, v in trace.items() if k in inquiry.names.inputs}
+        return {**inputs, **simulate(inquiry.model, **inputs)}
+    return {
+        name: (array[steps:] if name in group else array[:-steps]) if array.ndim == 3 else array
+        for name, array in trace.items()
+    }
+
+
+def _held_back(name: str, steps: int, filled: int, trace: Trace) -> Trace:
+    """Until the input arrives, the neuron gets 0, or the first value."""
+    values = np.broadcast_to(trace[name], trace["x"].shape)
+    return {**trace, name: np.concatenate([*[filled * values[:1]] * steps, values])[: len(values)]}
