@@ -97,6 +97,11 @@ def read_contents(paths: Sequence[Path], request: Request) -> Contents:
                 f"{path} holds neither a trace, as files such as x.npy and spikes.npy, "
                 "nor the manifest.json of `snnref gen`"
             )
+    how, readers = request.reading, {READERS.get(suffix_of(file)) for file in files}
+    if (how.clock or how.valid or how.latency) and read_waveform not in readers:
+        raise UsageError("--clock, --valid and --latency are only for a waveform")
+    if how.bits and not readers & {read_hex, read_waveform}:
+        raise UsageError("--bits is only for hex or a waveform")
     request = dataclasses.replace(request, several=len(files) > 1)
     for file in files:
         with reading_errors(file):

@@ -6,12 +6,12 @@ import dataclasses
 import json
 import re
 from pathlib import Path
-from typing import Any, Iterable, Mapping
+from typing import Any, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from snnref._files import atomic_write
-from snnref.cases.case import Case, Setup
+from snnref.cases.case import Array, Case, Setup
 from snnref.conformance.evidence import Evidence
 from snnref.conformance.offline.explain import explained
 from snnref.conformance.offline.rows import find_results, split_results
@@ -181,7 +181,12 @@ def verify_folder(
     result = evidence.conclude()
     result.notes += [f"in the results: {note}" for note in list(notes)[:_NOTES]]
     result.notes += [f"and {len(notes) - _NOTES} more such notes"] * (len(notes) > _NOTES)
-    return explained(setup, result, file)
+
+    def others() -> Iterator[dict[str, Array]]:
+        for entry, part in zip(manifest["cases"], parts):
+            yield {**_read_case(folder, entry, generated).inputs, **part.arrays}
+
+    return explained(setup, result, file, others)
 
 
 def _results(folder: Path) -> dict[str, list[Path]]:

@@ -77,11 +77,14 @@ def _delays(inquiry: Inquiry) -> Iterator[Candidate]:
     for steps, words in ((1, "one step"), (2, "two steps")):
         if len(trace["x"]) < steps + 2:
             return
-        for group in dict.fromkeys([tuple(held), *((name,) for name in held), tuple(held[1:])]):
-            remedy = "read that later, as with --latency for a waveform"
-            clause = f"{listed(group)} come{'s' * (len(group) == 1 and group != ('spikes',))} out late, with a delay of {words}" if group else ""
-            change = functools.partial(_realigned, inquiry, group, steps)
-            yield from [Candidate(clause, change=change, remedy=remedy, local=False)] * bool(group)
+        groups = dict.fromkeys([tuple(held), *((name,) for name in held), tuple(held[1:])])
+        for group in filter(None, groups):
+            yield Candidate(
+                f"it gives {listed(group)} late, with a delay of {words}",
+                change=functools.partial(_realigned, inquiry, group, steps),
+                remedy="read that later, as --latency does for a waveform",
+                local=False,
+            )
         for name, filled in itertools.product(names.drives, (0, 1)):
             change = functools.partial(_held_back, name, steps, filled)
             yield Candidate(f"{name} arrives late, with a delay of {words}", change=change, local=False)
