@@ -1,13 +1,20 @@
 """The cause that is named for a wrong integer kernel."""
 
+import functools
+
 import numpy as np
 import pytest
 
+from snnref import Numerics
+from snnref.cases.case import Setup
+from snnref.cases.hard import hard_case
+from snnref.diagnosis.inquiry import Inquiry
+from snnref.diagnosis.search import diagnose
 from snnref.models import chips
 from tests.chips.support import failure, tiny, tiny_kernel
 
 pytestmark = pytest.mark.usefixtures("scratch")
-SMALL = {"examples": 0, "batch": 1, "steps": 6}
+INT, SMALL = Numerics("int"), {"examples": 0, "batch": 1, "steps": 2, "neurons": 128}
 
 
 def towards_zero(a, n):
@@ -15,8 +22,8 @@ def towards_zero(a, n):
 
 
 def late(kernel):
-    def delayed(x, shift, threshold):
-        return {k: np.roll(v, 2, 0) for k, v in kernel(x, shift, threshold).items()}
+    def delayed(x, shift, threshold, v0):
+        return {k: np.roll(v, 2, 0) for k, v in kernel(x, shift, threshold, v0).items()}
 
     return delayed
 
@@ -48,7 +55,7 @@ CAUSES = {
     "by subtracting threshold": (tiny, tiny_kernel(reset=np.subtract)),
     "a delay of two steps": (tiny, late(tiny_kernel())),
     "down, as a floor does, not towards zero": (chips.loihi, loihi(scale=np.right_shift)),
-    "4096 in place of 4095": (chips.loihi, loihi(extra=0)),
+    "`du - 1` in place of du": (chips.loihi, loihi(extra=0)),
     "saturates at 24 bits, where it should wrap": (chips.loihi, loihi(wraps=False)),
     "u takes effect with a delay": (chips.loihi, loihi(stale=True)),
     "wraps at a width of 32 bits": (
@@ -58,11 +65,22 @@ CAUSES = {
 }
 
 
+@functools.lru_cache(maxsize=None)
+def cases_of(neuron):
+    setup = Setup.of(neuron, INT, neuron.signature.inputs)
+    return [hard_case(setup, name).inputs for name in ("ordinary", "starting-state", "corners-0")]
+
+
 @pytest.mark.parametrize("cause", CAUSES)
 def test_the_cause_is_named(cause):
     neuron, kernel = CAUSES[cause]
-    result = failure(kernel, neuron, **SMALL)
-    assert cause in result.failure.diagnosis[0], str(result)
+    traces = [{**inputs, **kernel(**inputs)} for inputs in cases_of(neuron)]
+    assert cause in diagnose(Inquiry(neuron, INT, traces)).cause.words
+
+
+def test_a_check_says_the_cause():
+    result = failure(tiny_kernel(loss=towards_zero), tiny, **SMALL)
+    assert result.failure.diagnosis[0].startswith("it rounds `v >> shift` towards zero, not down")
 
 
 def test_one_wrong_value_is_not_blamed_on_the_rounding():

@@ -34,8 +34,8 @@ FAULTS = {
     "tie": ("h >= threshold", "h > threshold", "silent at a tie"),
     "zeroes": ("fire ? h - threshold", "fire ? 10'sd0", "resets v to zero"),
     "no reset": ("fire ? h - threshold : h", "h", "does not reset v"),
-    "long rest": ("fire ? refractory :", "fire ? refractory - 1 + (refractory == 0) :", "too short"),
-    "short rest": ("resting = timer != 0", "resting = timer > 1", None),
+    "low start": ("fire ? refractory :", "fire ? refractory - 1 + (refractory == 0) :", "too short"),
+    "short rest": ("resting = timer != 0", "resting = timer > 1", "period is off by one"),
     "open at rest": ("resting ? 8'sd0 : x", "x", "gives x even where `timer > 0` holds"),
     "short timer": ("fire ? refractory :", "fire ? refractory[1:0] :", "width of 2 bits, not 3"),
     "leaks last": ("= v >>> shift", "= (v + drive) >>> shift", "added to v before the leak"),
@@ -78,7 +78,7 @@ def test_one_command_checks_the_example(scratch):
 def test_a_planted_fault_fails_with_its_cause(name, vectors, scratch, cli):
     *change, cause = FAULTS[name]
     status, said = cli("verify", vectors, simulate(vectors, planted(scratch, *change), scratch))
-    assert status == 1 and (cause or "no known cause") in said, said
+    assert status == 1 and cause in said, said
 
 
 @needs("pywellen")
@@ -87,7 +87,7 @@ def test_a_waveform_is_sampled_at_its_clock(vectors, scratch, cli):
     status, said = cli("verify", vectors, "waves.vcd", "--latency", 1)
     assert status == 0 and "edges of testbench.clk where testbench.valid is 1" in said
     status, said = cli("verify", vectors, "waves.vcd")
-    assert status == 1 and "delay of one step" in said
+    assert status == 1 and "late" in said.replace("latency", "")
     subprocess.run(["vvp", "-n", "sim", "-fst", "+waves"], check=True, capture_output=True)
     shutil.move("waves.vcd", "waves.fst")
     assert cli("verify", vectors, "waves.fst", "--latency", 1)[0] == 0

@@ -101,6 +101,8 @@ def shifts(step: Step) -> Iterator[Edit]:
             shifted = each.floor(unsigned(each.value, bits))
             for found in (shifted, node("wrap", shifted, detail=min(bits, 64))):
                 yield words, step.replaced(whole, found)
+            # The sum that it goes into is no wider.
+            yield words, Step(step.replaced(whole, shifted)).narrowed(("add",), "wrap", min(bits, 64))
         positive = node("above", each.value, detail="gt")
         least = node("where", positive, node("maximum", whole, ONE), whole)
         yield f"{what} is at least 1 for a positive value", step.replaced(whole, least)

@@ -22,7 +22,8 @@ from snnref.judge.trace import is_legal
 from snnref.oracle import simulate
 from snnref.spec import UsageError
 
-#: The likeliest first. Of two edits that do the same, the first has the better words.
+#: The likeliest first. Of two edits that do the same, the first has the better words. All
+#: but the last three are tried again with the states in registers.
 EDITS = (
     rounding.roundings,
     widths.rails,
@@ -42,6 +43,8 @@ def causes(inquiry: Inquiry) -> Iterator[Candidate]:
         return
     step, sample = Step(inquiry.model), _sample(inquiry)
     edits = itertools.chain.from_iterable(source(step) for source in EDITS)
+    stored = itertools.chain.from_iterable(source(step) for source in EDITS[:-3])
+    edits = itertools.chain(edits, ((words, step.in_registers(model)) for words, model in stored))
     ideas = (Candidate(words, model, local=False) for words, model in edits)
     for idea in itertools.chain(_delays(inquiry), ideas):
         if idea.neuron != inquiry.model and _fits(inquiry, idea, inquiry.witness if idea.change else sample):

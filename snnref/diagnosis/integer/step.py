@@ -73,6 +73,25 @@ class Step:
     def with_outputs(self, outputs: Mapping[str, Node]) -> Model:
         return with_step(self.model, {**self.model.step, **outputs})
 
+    def narrowed(self, kinds: tuple[str, ...], op: str, bits: int) -> Model:
+        """With every operation of these kinds wrapped or saturated."""
+
+        def change(current: Node, rewrite: graph.Rewriter) -> Node | None:
+            return node(op, rewrite.rebuilt(current), detail=bits) if current.op in kinds else None
+
+        rewrite = graph.Rewriter(change)
+        return self.with_outputs({k: rewrite(output) for k, output in self.model.step.items()})
+
+    def in_registers(self, other: Model) -> Model:
+        """A fault may take a state out of its range, and its register then keeps the low bits."""
+        outputs = dict(other.step)
+        for name in self.states:
+            ends, bits = self.range_of(name), self.width_of(name)
+            if ends and bits:
+                held = outputs[name]
+                outputs[name] = node("wrap", held, detail=bits) if ends[0] < 0 else unsigned(held, bits)
+        return with_step(other, outputs)
+
     def comparing(self, value: Node) -> Model:
         """The spike looks at this in place of the potential."""
         firing = self.model.firing

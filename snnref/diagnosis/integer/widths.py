@@ -40,8 +40,20 @@ def _bound(each: Node) -> tuple[Node, int, bool] | None:
     return (-value, -int(limit.detail), True) if top else (value, int(limit.detail), False)
 
 
+def _offset(each: Node) -> _Limit | None:
+    """``wrap(a - k, bits) + k``, which wraps between other rails."""
+    if each.op != "add" or [arg.op for arg in each.args] != ["wrap", "constant"]:
+        return None
+    (inner, k), edge = each.args, 1 << each.args[0].detail - 1
+    if inner.args[0].op != "add" or inner.args[0].args[1] is not -k or inner.detail > 62:
+        return None
+    return _Limit(each, inner.args[0].args[0], int(k.detail) - edge, int(k.detail) + edge - 1, True)
+
+
 def _limits(step: Step) -> Iterator[_Limit]:
-    for each in step.nodes:
+    moved = list(filter(None, map(_offset, step.nodes)))
+    yield from moved
+    for each in (n for n in step.nodes if n not in [limit.whole.args[0] for limit in moved]):
         outer = _bound(each)
         inner = outer and _bound(outer[0])
         if each.op in ("saturate", "wrap") and each.detail < 63:
@@ -70,6 +82,9 @@ def rails(step: Step) -> Iterator[Edit]:
         yield f"{what} {_verb(not wraps)} at {limit.bits} bits, {should}", step.replaced(whole, other)
         words = f"{what} does not {verb[:-1]} at {limit.bits} bits: its width is larger"
         yield words, step.replaced(whole, value)
+        for lower, upper in ((low, high), (-high, high), (1 - high, high - 1)) if low < 0 else ():
+            words = f"{what} {_verb(not wraps)} between {lower} and {upper}, {should}"
+            yield words, step.replaced(whole, limit.held(lower, upper, not wraps))
         for end, beyond in (("top", value - constant(high)), ("bottom", constant(low) - value)):
             past = node("above", beyond, detail="gt")
             words = f"{what} {_verb(not wraps)} at the {end} of {limit.bits} bits, {should}"
@@ -127,6 +142,8 @@ def overflows(step: Step) -> Iterator[Edit]:
             for value in values:
                 words = f"{quoted(value)} {_verb(op == 'wrap')} at a width of {bits} bits"
                 yield f"{words}, and needs more", step.replaced(value, node(op, value, detail=bits))
+            words = f"every product {_verb(op == 'wrap')} at a width of {bits} bits, and needs more"
+            yield words, step.narrowed(("mul", "dot"), op, bits)
             for name in step.states:
                 stored = node(op, step.model.step[name], detail=bits)
                 words = f"{name} {_verb(op == 'wrap')} at a width of {bits} bits when it is stored"
