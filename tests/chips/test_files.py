@@ -113,7 +113,13 @@ def test_vectors_are_twos_complement_of_the_stated_width(cli, scratch):
     sizes = ("--steps", 2, "--batch", 1, "--neurons", 3, "--examples", 0)
     assert not cli("gen", "run", *NEURON, "--format", "hex", *sizes)[0]
     about = json.loads((scratch / "run/manifest.json").read_text())["vectors"]
-    assert about["words"] == {"first": "u1", "x": "s8", "v0": "s12", "shift": "u3", "threshold": "u11"}
+    assert about["words"] == {
+        "first": "u1",
+        "x": "s8",
+        "v0": "s12",
+        "shift": "u3",
+        "threshold": "u11",
+    }
     first, xs, starts = (
         [int(word, 16) for word in (scratch / f"run/vectors/{name}.hex").read_text().split()]
         for name in ("first", "x", "v0")

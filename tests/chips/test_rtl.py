@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import snnref
@@ -34,7 +35,11 @@ FAULTS = {
     "tie": ("h >= threshold", "h > threshold", "silent at a tie"),
     "zeroes": ("fire ? h - threshold", "fire ? 10'sd0", "resets v to zero"),
     "no reset": ("fire ? h - threshold : h", "h", "does not reset v"),
-    "low start": ("fire ? refractory :", "fire ? refractory - 1 + (refractory == 0) :", "too short"),
+    "low start": (
+        "fire ? refractory :",
+        "fire ? refractory - 1 + (refractory == 0) :",
+        "too short",
+    ),
     "short rest": ("resting = timer != 0", "resting = timer > 1", "period is off by one"),
     "open at rest": ("resting ? 8'sd0 : x", "x", "gives x even where `timer > 0` holds"),
     "short timer": ("fire ? refractory :", "fire ? refractory[1:0] :", "width of 2 bits, not 3"),
@@ -68,7 +73,13 @@ def vectors(tmp_path_factory):
 
 @needs("make")
 def test_one_command_checks_the_example(scratch):
-    command = ["make", "-C", EXAMPLE, f"RUN={scratch / 'run'}", f"SNNREF={sys.executable} -m snnref"]
+    command = [
+        "make",
+        "-C",
+        EXAMPLE,
+        f"RUN={scratch / 'run'}",
+        f"SNNREF={sys.executable} -m snnref",
+    ]
     done = subprocess.run(command, capture_output=True, text=True)
     assert not done.returncode and re.search(r"lif +int +pass", done.stdout), done.stderr
     assert "no value ran past" not in done.stdout
@@ -115,6 +126,18 @@ def test_cocotb_makes_the_design_a_backend():
 
 
 @needs("cocotb")
+def test_a_layer_gets_lists():
+    from tests.chips.layer_driver import start, step
+
+    design = snnref.from_cocotb(start, step, sources=EXAMPLE / "lif.v", top="lif", neurons=3)
+    model, rng = registry.neuron(MODEL), np.random.default_rng(0)
+    inputs = {k: rng.integers(1, 4, 3) for k in ("shift", "refractory")}
+    inputs.update(x=rng.integers(-99, 128, (9, 2, 3)), threshold=np.array([40, 70, 90]))
+    inputs.update(v0=rng.integers(-99, 99, (2, 3)), timer0=np.array(1))
+    assert snnref.judge_trace(model, {**inputs, **design(model.signature, **inputs)})
+
+
+@needs("cocotb")
 def test_unknown_bits_fail_through_cocotb(scratch):
     design = through_cocotb(planted(scratch, "spikes <= fire;", "spikes <= fire ? 1 : 1'bz;"))
     assert "is unknown (x, z or NaN); it must be 0" in str(failure(design, MODEL))
@@ -129,4 +152,6 @@ def test_a_design_that_cannot_run_has_a_clear_end(scratch):
     with pytest.raises(snnref.UsageError, match="async function at the top level"):
         snnref.from_cocotb(os.getpid, os.getpid, sources=[], top="lif")
     stuck = planted(scratch, "spikes <= fire;", "while (1) spikes = 0;")
-    assert "did not finish a case in 0.3 s" in str(failure(through_cocotb(stuck, timeout=0.3), MODEL))
+    assert "did not finish a case in 0.3 s" in str(
+        failure(through_cocotb(stuck, timeout=0.3), MODEL)
+    )

@@ -183,10 +183,13 @@ def verify_folder(
     result.notes += [f"and {len(notes) - _NOTES} more such notes"] * (len(notes) > _NOTES)
 
     def others() -> Iterator[dict[str, Array]]:
-        for entry, part in zip(manifest["cases"], parts):
-            yield {**_read_case(folder, entry, generated).inputs, **part.arrays}
+        for k, (entry, part) in enumerate(zip(manifest["cases"], parts)):
+            if k < 10 or entry["name"].startswith("corners-"):
+                yield {**_read_case(folder, entry, generated).inputs, **part.arrays}
 
-    return explained(setup, result, file, others)
+    if result.failure:
+        result.failure.others = others
+    return explained(setup, result, file)
 
 
 def _results(folder: Path) -> dict[str, list[Path]]:

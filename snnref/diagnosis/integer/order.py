@@ -71,7 +71,9 @@ def orders(step: Step) -> Iterator[Edit]:
         for term in terms if whole in graph.ordered([step.potential]) else ():
             rest = graph.total(other for other in terms if other is not term)
             when = "the input" if term.leaves & drives else "the leak"
-            words = f"the order differs: it compares with the threshold before {when}, {quoted(term)}"
+            words = (
+                f"the order differs: it compares with the threshold before {when}, {quoted(term)}"
+            )
             if term.args or term.leaves & drives:
                 yield words, step.comparing(graph.replacing({whole: rest})(step.potential))
     for name in (name for name in step.states if name not in step.counters):
@@ -137,6 +139,9 @@ def slips(step: Step) -> Iterator[Edit]:
             yield words, step.replaced(each, other)
     for whole, terms in step.sums():
         for k, term in enumerate(terms):
-            rest, what = graph.total(terms[:k] + terms[k + 1 :]), quoted(-term if term.op == "neg" else term)
+            rest, what = (
+                graph.total(terms[:k] + terms[k + 1 :]),
+                quoted(-term if term.op == "neg" else term),
+            )
             yield f"it leaves {what} out of {quoted(whole)}", step.replaced(whole, rest)
             yield f"{what} has the wrong sign in {quoted(whole)}", step.replaced(whole, rest - term)

@@ -102,7 +102,10 @@ def shifts(step: Step) -> Iterator[Edit]:
             for found in (shifted, node("wrap", shifted, detail=min(bits, 64))):
                 yield words, step.replaced(whole, found)
             # The sum that it goes into is no wider.
-            yield words, Step(step.replaced(whole, shifted)).narrowed(("add",), "wrap", min(bits, 64))
+            yield (
+                words,
+                Step(step.replaced(whole, shifted)).narrowed(("add",), "wrap", min(bits, 64)),
+            )
         positive = node("above", each.value, detail="gt")
         least = node("where", positive, node("maximum", whole, ONE), whole)
         yield f"{what} is at least 1 for a positive value", step.replaced(whole, least)
@@ -112,6 +115,8 @@ def shifts(step: Step) -> Iterator[Edit]:
             yield f"{what} shifts by one bit {words}", step.replaced(whole, found)
     for shift in (n for n in step.nodes if n.op == "shl"):
         for more, words in ((1, "more"), (-1, "less")):
-            found = node("shl", shift.args[0], node("maximum", shift.args[1] + constant(more), ZERO))
+            found = node(
+                "shl", shift.args[0], node("maximum", shift.args[1] + constant(more), ZERO)
+            )
             yield f"{quoted(shift)} shifts by one bit {words}", step.replaced(shift, found)
         yield f"it leaves out the shift in {quoted(shift)}", step.replaced(shift, shift.args[0])

@@ -47,7 +47,9 @@ def causes(inquiry: Inquiry) -> Iterator[Candidate]:
     edits = itertools.chain(edits, ((words, step.in_registers(model)) for words, model in stored))
     ideas = (Candidate(words, model, local=False) for words, model in edits)
     for idea in itertools.chain(_delays(inquiry), ideas):
-        if idea.neuron != inquiry.model and _fits(inquiry, idea, inquiry.witness if idea.change else sample):
+        if idea.neuron != inquiry.model and _fits(
+            inquiry, idea, inquiry.witness if idea.change else sample
+        ):
             if "further" not in inquiry.shared:
                 inquiry.shared["further"] = list(inquiry.further())
             if all(_fits(inquiry, idea, trace) for trace in inquiry.shared["further"]):
@@ -90,7 +92,9 @@ def _delays(inquiry: Inquiry) -> Iterator[Candidate]:
             )
         for name, filled in itertools.product(names.drives, (0, 1)):
             change = functools.partial(_held_back, name, steps, filled)
-            yield Candidate(f"{name} arrives late, with a delay of {words}", change=change, local=False)
+            yield Candidate(
+                f"{name} arrives late, with a delay of {words}", change=change, local=False
+            )
 
 
 def _realigned(inquiry: Inquiry, group: tuple[str, ...], steps: int, trace: Trace) -> Trace:

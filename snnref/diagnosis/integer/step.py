@@ -40,7 +40,9 @@ class Step:
         self.nodes = graph.ordered(model.step.values())
         self.spikes, margin = model.step["spikes"], model.firing.args[0]
         subtracts = margin.op == "add" and margin.args[1].op in ("neg", "constant")
-        self.potential, self.level = (margin.args[0], -margin.args[1]) if subtracts else (margin, ZERO)
+        self.potential, self.level = (
+            (margin.args[0], -margin.args[1]) if subtracts else (margin, ZERO)
+        )
         self.states = [name for name in self.names.states if name != "spikes"]
         self.counters = {k for k in self.states if self.silent(k).leaves <= {k}}
         own = [n.detail for n in self.nodes if n.op in ("saturate", "wrap", "accumulate")]
@@ -89,7 +91,9 @@ class Step:
             ends, bits = self.range_of(name), self.width_of(name)
             if ends and bits:
                 held = outputs[name]
-                outputs[name] = node("wrap", held, detail=bits) if ends[0] < 0 else unsigned(held, bits)
+                outputs[name] = (
+                    node("wrap", held, detail=bits) if ends[0] < 0 else unsigned(held, bits)
+                )
         return with_step(other, outputs)
 
     def comparing(self, value: Node) -> Model:

@@ -79,7 +79,10 @@ def rails(step: Step) -> Iterator[Edit]:
         what, verb = quoted(value), _verb(wraps)
         should = f"where it should {verb[:-1]}"
         other = limit.held(*limit.rails(limit.bits), not wraps)
-        yield f"{what} {_verb(not wraps)} at {limit.bits} bits, {should}", step.replaced(whole, other)
+        yield (
+            f"{what} {_verb(not wraps)} at {limit.bits} bits, {should}",
+            step.replaced(whole, other),
+        )
         words = f"{what} does not {verb[:-1]} at {limit.bits} bits: its width is larger"
         yield words, step.replaced(whole, value)
         for lower, upper in ((low, high), (-high, high), (1 - high, high - 1)) if low < 0 else ():
@@ -107,7 +110,11 @@ def widths(step: Step) -> Iterator[Edit]:
         for bits in sorted(range(2, 49), key=lambda n: abs(n - limit.bits)):
             for wraps in (limit.wraps, not limit.wraps) if bits != limit.bits else ():
                 words = f"{quoted(limit.value)} {_verb(wraps)} at a width of {bits} bits, "
-                words += "not " if wraps == limit.wraps else f"where it should {_verb(limit.wraps)[:-1]} at "
+                words += (
+                    "not "
+                    if wraps == limit.wraps
+                    else f"where it should {_verb(limit.wraps)[:-1]} at "
+                )
                 found = limit.held(*limit.rails(bits), wraps)
                 yield f"{words}{limit.bits}", step.replaced(limit.whole, found)
 
@@ -124,7 +131,10 @@ def signs(step: Step) -> Iterator[Edit]:
         if ends[0] < 0:
             words = f"it reads {name} as unsigned: its sign is not extended from {bits} bits"
             yield words, step.replaced(each, unsigned(each, bits))
-            yield f"it takes a negative {name} as 0", step.replaced(each, node("maximum", each, ZERO))
+            yield (
+                f"it takes a negative {name} as 0",
+                step.replaced(each, node("maximum", each, ZERO)),
+            )
         else:
             words = f"it reads {name} as signed: its top bit of {bits} is taken for a sign"
             yield words, step.replaced(each, node("wrap", each, detail=bits))
