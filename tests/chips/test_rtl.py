@@ -1,4 +1,4 @@
-"""The example in Verilog, on Icarus: through vectors, waveforms and cocotb, right and with faults."""
+"""The example in Verilog, on Icarus: through vectors, waveforms and cocotb."""
 
 import os
 import re

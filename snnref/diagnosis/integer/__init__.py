@@ -1,4 +1,4 @@
-"""The causes that only an integer model has. Each is one edit of its graph, and must fit exactly."""
+"""The causes that only an integer model has. Each is one edit of its graph."""
 
 from snnref.diagnosis.integer.source import causes
 

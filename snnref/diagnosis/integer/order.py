@@ -81,13 +81,13 @@ def orders(step: Step) -> Iterator[Edit]:
         yield words, step.comparing(leaf(name))
         words = f"the order differs: it compares {name} with the threshold after its leak"
         yield words, step.comparing(step.silent(name))
-        others = {k: output for k, output in outputs.items() if k != name}
+        readers = {k: output for k, output in outputs.items() if k != name}
         for old, new, words in (
             (outputs[name], leaf(name), f"{name} takes effect with a delay of one step"),
             (leaf(name), outputs[name], f"{name} takes effect a step early"),
         ):
             swap = graph.replacing({old: new})
-            found = step.with_outputs({k: swap(output) for k, output in others.items()})
+            found = step.with_outputs({k: swap(output) for k, output in readers.items()})
             yield f"the order differs: {words}", found
 
 

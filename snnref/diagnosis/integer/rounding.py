@@ -58,16 +58,16 @@ def _scalings(step: Step) -> list[_Scaling]:
     found = {}
     for each in step.nodes:
         if each.op in ("shr", "div"):
-            found[each] = _Scaling(each, each.op, *each.args, _DOWN)
+            found[each] = _Scaling(each, each.op, each.args[0], each.args[1], _DOWN)
         elif each.op in ("where", "mul"):
             sides = [side.args[0] if side.op == "neg" else side for side in each.args[-2:]]
             parts = [found[side] for side in sides if side in found]
             values = {p.value.args[0] if p.value.op in ("neg", "abs") else p.value for p in parts}
             signed = len(parts) == 2 and each.op == "where" and each.args[1] is not each.args[2]
-            if parts and len(values) == 1 and (signed or parts[0].value.op == "abs"):
-                if any(p.value.op in ("neg", "abs") for p in parts):
-                    found = {k: v for k, v in found.items() if v not in parts}
-                    found[each] = parts[0]._replace(whole=each, value=values.pop(), rounds=_TO_ZERO)
+            kinds = {p.value.op for p in parts}
+            if len(values) == 1 and ("abs" in kinds or (signed and "neg" in kinds)):
+                found = {k: v for k, v in found.items() if v not in parts}
+                found[each] = parts[0]._replace(whole=each, value=values.pop(), rounds=_TO_ZERO)
     return list(found.values())
 
 

@@ -19,7 +19,7 @@ from snnref.diagnosis.integer import order, rounding, widths
 from snnref.diagnosis.integer.step import Step
 from snnref.diagnosis.words import listed
 from snnref.judge.trace import is_legal
-from snnref.oracle import simulate
+from snnref.oracle.model import simulate_model
 from snnref.spec import UsageError
 
 #: The likeliest first. Of two edits that do the same, the first has the better words. All
@@ -100,7 +100,7 @@ def _delays(inquiry: Inquiry) -> Iterator[Candidate]:
 def _realigned(inquiry: Inquiry, group: tuple[str, ...], steps: int, trace: Trace) -> Trace:
     if len(trace["x"]) <= steps:  # so short a run shows nothing
         inputs = {k: v for k, v in trace.items() if k in inquiry.names.inputs}
-        return {**inputs, **simulate(inquiry.model, **inputs)}
+        return {**inputs, **simulate_model(inquiry.model, inputs)}
     return {
         name: (array[steps:] if name in group else array[:-steps]) if array.ndim == 3 else array
         for name, array in trace.items()
