@@ -126,7 +126,7 @@ def require_class_name(name: str) -> None:
 
 def _unit(codelets: Codelets, source: bytes, names: Sequence[str]) -> bytes:
     entries = "".join(
-        f'extern "C" bool __ipu_entry{k}(class ::{name} *__restrict __v, unsigned __a, '
+        f'extern "C" bool __ipu_entry{k}(class ::{name} *__restrict__ __v, unsigned __a, '
         "unsigned __b) { return __ipu_run(__v, __a, __b); }\n"
         for k, name in enumerate(names)
     )
@@ -219,7 +219,7 @@ def _build(
     own = (line for name, line in module.globals.items() if not is_external(line))
     stateful = any(found and found[1] == "global" for found in map(frames.GLOBAL.match, own))
     _wrap_indices(module, mode.checks)
-    instrumenter = Instrumenter(module, libraries)
+    instrumenter = Instrumenter(module, libraries, stateful)
     if mode.checks:
         instrumenter.run()
     if mode.counts:
