@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from snnref.adapters.hdl import from_cocotb
     from snnref.adapters.jax import from_jax
     from snnref.adapters.pytorch import from_torch
+    from snnref.adapters.watch import watch
     from snnref.conformance.result import CheckFailed, Result
     from snnref.conformance.run import check
     from snnref.judge import Judgement, judge_trace
@@ -50,6 +51,7 @@ __all__ = [
     "simulate",
     "sparse_trainer",
     "strategies",
+    "watch",
 ]
 
 _HOMES = {
@@ -70,6 +72,7 @@ _HOMES = {
     "preset": "snnref.models",
     "simulate": "snnref.oracle",
     "sparse_trainer": "snnref.sparse",
+    "watch": "snnref.adapters.watch",
 }
 
 

@@ -81,7 +81,7 @@ def _explanation(
 
     probes = probe(subject, setup) if subject else []
     trace, partial = _near(failure.found.trace, violation, setup)
-    ask = functools.partial(_inquiry, subject, setup, work, layout)
+    ask = functools.partial(_inquiry, subject, setup, work, layout, failure)
     inquiry = ask([*probes, trace])
     ordinary = bool(probes) and inquiry.failing[:1] == [len(probes)]
     if runs and ordinary:
@@ -127,12 +127,19 @@ def _explanation(
 
 
 def _inquiry(
-    subject: Subject | None, setup: Setup, work: Effort, layout: str, traces: list[Trace]
+    subject: Subject | None,
+    setup: Setup,
+    work: Effort,
+    layout: str,
+    failure: Failure,
+    traces: list[Trace],
 ) -> Inquiry:
     def further() -> Iterator[Trace]:
+        yield from failure.others()
         plan = planned(setup) if subject else {}
         small = [name for name, (shape, _) in plan.items() if math.prod(shape) <= _CONFIRMING]
         extreme = [name for name in small if {"tiny", "huge"} & set(plan[name][1].values())]
+        extreme += [name for name in plan if name.startswith("corners-")]
         for name in dict.fromkeys([*small[:10], *extreme[:16]]):
             assert subject
             case = dataclasses.replace(hard_case(setup, name, plan), chunks=())

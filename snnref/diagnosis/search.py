@@ -7,7 +7,16 @@ from typing import Callable, Iterable, Mapping
 
 import numpy as np
 
-from snnref.diagnosis import constants, conventions, gradients, limits, numerics, signals, terms
+from snnref.diagnosis import (
+    constants,
+    conventions,
+    gradients,
+    integer,
+    limits,
+    numerics,
+    signals,
+    terms,
+)
 from snnref.diagnosis.candidate import NOTHING, Candidate
 from snnref.diagnosis.inquiry import LOCALLY, WHOLLY, Exhausted, Inquiry
 
@@ -20,6 +29,7 @@ SOURCES: dict[str, Source] = {
     "shifts": signals.shifts,
     "multiples": gradients.multiples,
     "conventions": conventions.conventions,
+    "integers": integer.causes,
     "subnormals and overflow": numerics.ends_of_the_format,
     "rounded inputs": numerics.rounded_inputs,
     "inputs": constants.misread_inputs,
@@ -34,7 +44,9 @@ SOURCES: dict[str, Source] = {
     "paths of gradients": gradients.paths,
 }
 #: What only a special case shows, and is common enough to try before any experiment.
-FIRST_RESORTS = {name: SOURCES[name] for name in ("conventions", "subnormals and overflow")}
+FIRST_RESORTS = {
+    name: SOURCES[name] for name in ("conventions", "integers", "subnormals and overflow")
+}
 #: What is said only if nothing sharper can be.
 LAST_RESORTS: dict[str, Source] = {"rounding": numerics.coarser_rounding}
 
