@@ -84,7 +84,7 @@ def _from_file(path: Path, options: argparse.Namespace, settings: Mapping[str, A
         numerics = _narrowest(file)
     file = dataclasses.replace(file, names=model_of(neuron).signature)
     try:
-        trace = pinned(file.normalised(numerics), pins)
+        trace = pinned(file.normalised(numerics), pins, numerics.integer)
         found = identify_trace(neuron, numerics, trace, options.neuron)
     except UsageError as error:
         raise UsageError(str(error) if str(path) in str(error) else f"{path}: {error}") from None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import shlex
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Failure:
         advice: the keywords of ``check`` that declare what the backend does, if some do.
         repeats: whether a second run of the case fails as the first did.
         before: the case that ran before it, if the failure depends on earlier calls.
+        others: gives the traces of other cases, if they are in files. A cause must fit them too.
     """
 
     found: Trial
@@ -41,6 +42,7 @@ class Failure:
     advice: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     repeats: bool = True
     before: Case | None = None
+    others: Callable[[], Iterable[dict[str, np.ndarray]]] = tuple
 
     @property
     def violation(self) -> Violation:
