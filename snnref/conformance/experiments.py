@@ -184,6 +184,9 @@ def _peculiarity(name: str, given: Array, ordinary: Array) -> str:
     if values.ndim == 1 and len(values) > 4:
         if np.ptp(values) < 0.05 * top:
             return f"{name} is nearly the same everywhere"
+        for special in (0, 1):
+            if (values == special).mean() >= 0.1:
+                return f"{name} is {special} for some neurons"
         if np.unique(values, return_counts=True)[1].max() >= 0.75 * len(values):
             return f"{name} is the same for most neurons"
     return ""

@@ -131,7 +131,11 @@ def _explanation(
         coarse = search(dataclasses.replace(inquiry, further=tuple), sources)
         if coarse.cause:
             return _stated(inquiry, coarse, setup)
-    values = place.circumstance(inquiry) or (runs.values_needed() if runs else "")
+    values = place.circumstance(inquiry)
+    if runs and not values:
+        values = runs.values_needed()
+        if values and "neuron" in region and set(runs.triggers) & set(setup.names.parameters):
+            region = ""  # it shows only which neurons had those values
     where = ", ".join(filter(None, (region, sizes if sharp or not region else "", values)))
     lines = [report.partial_cause(inquiry, finding, place.symptom(inquiry), where)]
     if ordinary:

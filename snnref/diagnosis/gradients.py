@@ -13,7 +13,7 @@ from snnref.diagnosis.candidate import Candidate, Trace
 from snnref.diagnosis.edits import Site, Spelling, edited, sites, uses, valued, with_step
 from snnref.diagnosis.estimate import Estimate, alternatives, screened
 from snnref.diagnosis.inquiry import Inquiry
-from snnref.diagnosis.terms import SCREEN, UNKNOWN, Idea, best, passing, size_of
+from snnref.diagnosis.terms import CLAMPS, SCREEN, UNKNOWN, Idea, best, passing, size_of
 from snnref.diagnosis.words import listed, number
 from snnref.tracing import graph
 from snnref.tracing.graph import ONE, ZERO, Node, constant, leaf, node
@@ -249,13 +249,31 @@ class _Paths:
 
         return self.ideas(self.with_argument, options, words, 0)
 
-    def fitted(self, make: Callable[[Node], Model], words: str) -> Iterator[Candidate]:
+    def clamped(self) -> Iterator[Candidate]:
+        """A parameter that only the backward pass clamps."""
+        for site in self.sites:
+            user = site.users[0]
+            if len(site.users) == 1 and isinstance(user, Node) and user.op == "mul":
+                factor = user.args[user.args[0] is site.value]
+                if factor.detail in self.inquiry.names.parameters:
+                    starts = fitting.clamp_starts(self.estimate.values([factor])[0])
+                    for (words, clamp), start in zip(CLAMPS.items(), starts[:2]):
+                        make = functools.partial(self._clamping, site, clamp, factor)
+                        words = f"in the backward pass, {factor.detail} is clamped {words}"
+                        yield from self.fitted(make, words, start)
+
+    def _clamping(self, site: Site, clamp: Callable[..., Node], factor: Node, k: Node) -> Model:
+        return self.rerouted(site, clamp(factor, k))
+
+    def fitted(
+        self, make: Callable[[Node], Model], words: str, start: float = 1
+    ) -> Iterator[Candidate]:
         estimate, model = self.estimate, make(UNKNOWN)
 
         def residuals(k: float) -> np.ndarray:
             return estimate.residuals(model, {**estimate.trace, UNKNOWN.detail: np.array(k)})
 
-        for k in fitting.one_number(estimate, residuals, 1):
+        for k in fitting.one_number(estimate, residuals, start):
             if abs(k) > 1e-6 and abs(k - 1) > 4 * 2.0**-self.inquiry.numerics.format.precision:
                 yield Candidate(words.format(number(k)), make(constant(k)), unknowns=1)
 
@@ -278,6 +296,7 @@ def paths(inquiry: Inquiry) -> Iterator[Candidate]:
         margin = inquiry.model.firing.args[0]
         words = "the surrogate's argument is multiplied by {}"
         yield from found.fitted(lambda k: found.with_argument(k * margin), words)
+    yield from found.clamped()
     for site in (site for site in found.sites if len(site.users) == 1):
         words = f"the gradient {found.path(site)} is multiplied by {{}}"
         yield from found.fitted(functools.partial(found.scaled, site), words)

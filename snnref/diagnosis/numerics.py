@@ -77,15 +77,13 @@ def coarser_rounding(inquiry: Inquiry) -> Iterator[Candidate]:
     own, focus = inquiry.numerics, inquiry.focus
     if own.integer or inquiry.names.is_whole(focus):
         return
-    given, due = _wrong_values(inquiry)
     if own.rounding == "nearest":
         either_way = dataclasses.replace(own, rounding="stochastic")
-        leanings = {"towards zero": abs(given) < abs(due), "downwards": given < due}
-        leanings.update({"upwards": given > due})
-        for direction, lean in leanings.items():
-            if lean.mean() >= 0.5 + 1.5 / np.sqrt(len(lean)) and lean.mean() >= 0.75:
-                words = f"it truncates {direction} on the way to {focus}"
-                yield _sized(words, either_way, "round to nearest")
+        every = np.atleast_1d(inquiry.witness[focus]).astype(np.float64), inquiry.seen.centre[focus]
+        direction = _leaning(*_wrong_values(inquiry)) or _leaning(*every)
+        if direction:
+            words = f"it truncates {direction} on the way to {focus}"
+            yield _sized(words, either_way, "round to nearest")
     seen = inquiry.seen.judgement.outputs[focus]
     for form in _narrower(inquiry) if seen.violations >= max(seen.informative / 8, 4) else ():
         name = "fp16 or TF32" if form.name == "fp16" and own.storage != "fp16" else form.name
@@ -107,6 +105,15 @@ def narrow_sums(inquiry: Inquiry) -> Iterator[Candidate]:
         words = f"{focus} fits sums that are kept in {own.storage}, and not in {own.accumulator}"
         numerics = dataclasses.replace(own, accumulator=own.storage)
         yield _sized(words, numerics, "use a wider accumulator")
+
+
+def _leaning(given: np.ndarray, due: np.ndarray) -> str:
+    """The direction that three errors in four have, if chance does not explain it."""
+    off = np.isfinite(given - due) & (given != due)
+    given, due = given[off], due[off]
+    ways = {"towards zero": abs(given) < abs(due), "downwards": given < due, "upwards": given > due}
+    least = max(0.75 * len(due), len(due) / 2 + 1.5 * len(due) ** 0.5, 1)
+    return next((way for way, leans in ways.items() if leans.sum() >= least), "")
 
 
 def _sized(words: str, numerics: Numerics, remedy: str) -> Candidate:

@@ -81,7 +81,7 @@ def _pattern(wrong: Array, name: str, count: int) -> str:
         return f"at the last but one {name} ({first:,})"
     if last - first < 2 and last < size - 1 and is_telling(len(at)):
         return f"at {name} {listed(f'{k:,}' for k in at)}"
-    period = int(np.gcd.reduce(np.diff(at))) if len(at) > 1 else 0
+    period = int(np.gcd.reduce(np.diff(at))) if len(at) > 2 or name == "step" and len(at) > 1 else 0
     if period > 1 and len(at) >= size // period / 2 and is_telling(size / period):
         return f"at one {name} in every {period:,} ({first:,}, {int(at[1]):,}, ...)"
     early = name == "step" and first < 16  # it takes some steps to fire, or to grow

@@ -168,7 +168,7 @@ def _at_most(value: Node, k: Node) -> Node:
     return -node("maximum", -value, -k)
 
 
-_CLAMPS: dict[str, Callable[[Node, Node], Node]] = {
+CLAMPS: dict[str, Callable[[Node, Node], Node]] = {
     "below at {0}": lambda value, k: node("maximum", value, k),
     "above at {0}": _at_most,
     "to [-{0}, {0}]": lambda value, k: _at_most(node("maximum", value, -k), k),
@@ -185,7 +185,7 @@ def clamps(inquiry: Inquiry) -> Iterator[Candidate]:
     ]
     found.sort(key=lambda site: site.value not in step.spell.outputs)
     for site, values in zip(found, Estimate.of(inquiry).values(site.value for site in found)):
-        for (words, clamp), start in zip(_CLAMPS.items(), fitting.clamp_starts(values)):
+        for (words, clamp), start in zip(CLAMPS.items(), fitting.clamp_starts(values)):
             form = functools.partial(clamp, site.value)
             for k in (k for k, _ in step.fitted(site, form, start) if k > 0 or "[" not in words):
                 text = f"{step.spell(site.value)} is clamped {words.format(number(k))}"

@@ -11,7 +11,7 @@ def number(value: float) -> str:
 
 def listed(items: Iterable[str], joint: str = "and") -> str:
     *first, last = list(items) or [""]
-    comma = "," if any("," in item for item in first) else ""
+    comma = "," if any(", " in item for item in first) else ""
     return f"{', '.join(first)}{comma} {joint} {last}" if first else last
 
 
