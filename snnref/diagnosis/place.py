@@ -89,6 +89,8 @@ def _pattern(wrong: Array, name: str, count: int) -> str:
         tails = [m for m in (2, 4, 8, 16, 32, 64) if first == size // m * m and first < 256]
         if tails and name == "neuron":
             return f"in the tail, from neuron {first} on of {size}"
+        if name == "neuron" and first > 32 and first % 32 < 4 and size - first < 32:
+            return f"from neuron {first // 32 * 32:,} on"  # a tail whose first values show nothing
         if first >= 8 and (first >= 32 or len(at) == size - first):
             return f"from {name} {first:,} on"
     if size - last > 16 and len(at) >= 0.9 * (last + 1) and is_telling(last + 1):

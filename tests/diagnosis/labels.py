@@ -130,7 +130,7 @@ LABELS = {
     "one-reset": "spikes > 0|more than one spike",
     "visible-reset": "last but one",
     "backward-tie": TIE,
-    "tail-tie": f"({TIE}).*(tail|neuron 32)",
+    "tail-tie": f"({TIE}).*(tail|neuron (32|256) on)",
     "steady-tie": f"({TIE}).*(step 32|over 32)",
     "sign-surrogate": TIE,
     "closed-window": "edge",

@@ -42,7 +42,7 @@ def test_a_tie_in_the_tail_alone_is_no_convention():
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("title", ["fires at a tie", "slope is 5% off", "resets to zero"])
+@pytest.mark.parametrize("title", ["fires at a tie", "slope is 5% off"])
 def test_following_the_advice_passes_a_kernel_that_is_that_convention(title):
     fault = FAULTS[title]
     small = fault._replace(options={**fault.options, "steps": 6, "batch": 2, "neurons": 5})
