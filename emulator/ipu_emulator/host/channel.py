@@ -34,8 +34,10 @@ class Channel:
         return [os.fsdecode(unquote_to_bytes(word)) for word in words.split(b" ")], payload
 
     def send(self, words: str, payload: Any = b"") -> None:
-        data = os.fsencode(payload) if isinstance(payload, str) else bytes(payload)
-        self._socket.sendall(_SIZES.pack(len(words), len(data)) + words.encode() + data)
+        """``payload`` is text or contiguous bytes, which may be large and so are not copied."""
+        data = os.fsencode(payload) if isinstance(payload, str) else payload
+        self._socket.sendall(_SIZES.pack(len(words), len(data)) + words.encode())
+        self._socket.sendall(data)
 
     def end_with_the_program(self) -> None:
         """Even in the middle of a run that never ends. The worker then ends with this process."""

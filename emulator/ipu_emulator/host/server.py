@@ -146,7 +146,7 @@ class Server:
             return np.frombuffer(self.channel.receive()[1], stream.dtype)
 
         def put(values: Array) -> None:
-            self.channel.send(f"put {word}", values.tobytes())
+            self.channel.send(f"put {word}", values.ravel().view(np.uint8))
 
         self.connected[handle] = None
         self.engine.connect_stream(handle, fetch if stream.to_device else put)
