@@ -126,10 +126,15 @@ def race(
     return ratios
 
 
+def _clock() -> float:
+    """On one processor, the process's own time leaves out whatever else the machine is doing."""
+    return time.process_time() if len(machine.processors()) == 1 else time.perf_counter()
+
+
 def _seconds(job: Job) -> float:
-    start = time.perf_counter()
+    start = _clock()
     job()
-    return time.perf_counter() - start
+    return _clock() - start
 
 
 def measure(short: bool, count: int, rounds: int) -> list[str]:
