@@ -8,6 +8,7 @@ from typing import Any, Callable, Iterable, Sequence
 from bench import field, floors
 from bench.measure import ALL_GRADIENTS, GROWN, HALF, ONE_THREAD
 from bench.results import Race, Results
+from ipu_emulator.profiling.steps import about
 from snnref.benchmarking import Timing, Workload, workload
 from snnref.benchmarking.entry import TIMED
 
@@ -159,7 +160,7 @@ def _counts(results: Results) -> str:
     graphs: dict[str, dict[str, str]] = {}
     for name, count in results.counts.items():
         graph, _, what = name.partition(": ")
-        graphs.setdefault(graph, {})[what] = f"{count:,}"
+        graphs.setdefault(graph, {})[what] = about(count) if "cycles" in what else f"{count:,}"
     rows = ([what, *(each[what] for each in graphs.values())] for what in [*graphs.values()][0])
     return markdown(["The emulator's count", *graphs], rows)
 

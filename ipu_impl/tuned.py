@@ -8,9 +8,11 @@ from typing import Iterable
 import ipu_codelets
 import ipu_emulator as ipu
 from ipu_impl.call import SAVED, Call
+from snnref.spec import UsageError
 from snnref.spec import vocabulary as names
 
 _VERTICES = ("LifForward", "LifForwardStep", "LifBackward", "LifBackwardSums", "LifBackwardStep")
+_UNUSED = ("forward.cpp", "backward.cpp")
 
 
 class Tuned:
@@ -59,6 +61,8 @@ class Tuned:
         call, source = self._call, ipu_codelets.FOLDER / ipu_codelets.TUNED
         if folder is not None and (folder / source.name).exists():
             source = folder / source.name
+        elif folder is not None and any((folder / name).exists() for name in _UNUSED):
+            raise UsageError(f"{folder} has no {source.name}, and layers use nothing in its place")
         if not call.specialised:
             graph.add_codelets(source, vertices=map(self.name_of, _VERTICES))
             return

@@ -69,6 +69,7 @@ def test_identifiers_are_distinct_and_plain():
     [
         (["--neuron", "paper.lfi"], "paper.lif"),
         (["model.py", "--neuron", "paper.lif"], "overwritten"),
+        (["--neuron", "loihi.lif"], "integer model"),
     ],
 )
 def test_a_mistake_is_named(cli, arguments, words):

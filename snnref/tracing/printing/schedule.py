@@ -84,6 +84,8 @@ class Schedule:
     def __init__(
         self, model: Model, constants: Mapping[str, float], gradients: Collection[str]
     ) -> None:
+        if model.signature.integer:
+            raise Unsupported(f"{model.name} is an integer model, and generated kernels are not")
         self.model, self.names, self._constants = model, model.signature, constants
         plain, lower = graph.values_only(constants), Rewriter(self._lower)
         self._step = {name: lower(plain(value)) for name, value in model.step.items()}
