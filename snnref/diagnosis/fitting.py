@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Callable, Iterator, Sequence
 
@@ -68,5 +69,39 @@ def one_number(
     (value,), best = solved(errors, [start])
     if not math.isfinite(value) or not estimate.promising(residuals(value))[0]:
         return []
-    short = (k for k in (0.0, *roundings(value)) if is_as_good(np.mean(errors([k]) ** 2), best))
-    return list(dict.fromkeys(k for k, _ in zip(short, range(4))))[:3] or [value]
+    if np.mean(errors([0.0]) ** 2) <= best + 1e-6:
+        return [0.0]
+    tried = (0.0, *roundings(value))
+    short = (k for k in tried if is_as_good(np.mean(errors([k]) ** 2) - 0.25, best))
+    return list(dict.fromkeys([*itertools.islice(short, 3), float(f"{value:.9g}")]))
+
+
+def clamp_starts(values: Array) -> tuple[float, float, float]:
+    """For a floor, a ceiling and a limit on the size: one that most values run into."""
+    finite = np.append(values[np.isfinite(values)], 0 if not np.isfinite(values).any() else [])
+    low, high = np.quantile(finite, [0.3, 0.7])
+    nudge = 1e-3 * (abs(low) + abs(high))
+    return float(high + nudge), float(low - nudge), float(0.999 * np.quantile(abs(finite), 0.3))
+
+
+def leeway(estimate: Estimate, residuals: Callable[[float], Array], k: float) -> str:
+    """Spikes only bracket a number: this says between what, to follow a clause that names it."""
+    if estimate.inquiry.focus != "spikes" or not k:
+        return ""
+    most, ends = np.count_nonzero(abs(residuals(k)) > 1), []
+    for sign in (-1, 1):
+        gaps = abs(k) * 2.0 ** np.arange(-14, 1)
+        ends.append(
+            next(
+                (
+                    k + sign * g
+                    for g in gaps
+                    if np.count_nonzero(abs(residuals(k + sign * g)) > 1) > most
+                ),
+                None,
+            )
+        )
+    low, high = ends
+    if low is None or high is None:
+        return " or so (the spikes bound it on one side only)"
+    return f" or so (the spikes put it between {low:.5g} and {high:.5g})"

@@ -12,6 +12,7 @@ from snnref.files.npz import Unreadable, read_npz, reading_errors
 from snnref.files.reading import SKIP, Contents, Request
 from snnref.files.saved import VERSION
 from snnref.files.table import read_text, stem_of
+from snnref.files.text import NoTable
 from snnref.files.waveform import read_waveform
 from snnref.spec import UsageError
 
@@ -97,10 +98,20 @@ def read_contents(paths: Sequence[Path], request: Request) -> Contents:
                 f"{path} holds neither a trace, as files such as x.npy and spikes.npy, "
                 "nor the manifest.json of `snnref gen`"
             )
+    how, readers = request.reading, {READERS.get(suffix_of(file)) for file in files}
+    if (how.clock or how.valid or how.latency) and read_waveform not in readers:
+        raise UsageError("--clock, --valid and --latency are only for a waveform")
+    if how.bits and not readers & {read_hex, read_waveform}:
+        raise UsageError("--bits is only for hex or a waveform")
     request = dataclasses.replace(request, several=len(files) > 1)
     for file in files:
         with reading_errors(file):
-            found = _reader(file)(file, request)
+            try:
+                found = _reader(file)(file, request)
+            except NoTable:
+                if file in paths or request.name(stem_of(file)) in request.known:
+                    raise
+                found = Contents(notes=["left out, as it holds no table"])
             if request.several:
                 found.notes = [f"{file.name}: {note}" for note in found.notes]
             contents.add(found)

@@ -138,7 +138,7 @@ def judge_integers(
             _refuse_unless_wrong_before(model, values, steps, void, first)
         if first and impatient:
             break
-        coverage["spikes"].ties += _ties(model, values, shape)
+        coverage["spikes"].ties += 0 if impatient else _ties(model, values, shape)
         for words, past in list(unreached.items()):
             if values.value(past).n.any():
                 del unreached[words]
@@ -190,6 +190,8 @@ def _refuse_unless_wrong_before(
 
 @functools.lru_cache(maxsize=512)
 def _other_tie(model: Model) -> Node:
+    if not any(n.op in ("spike", "count") for n in graph.ordered([model.step["spikes"]])):
+        return model.step["spikes"]  # an edit of the diagnosis has taken the spike out
     firing = model.firing
     other = node(firing.op, *firing.args, detail="gt" if firing.detail == "ge" else "ge")
     return graph.replacing({firing: other})(model.step["spikes"])

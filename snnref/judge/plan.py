@@ -218,7 +218,7 @@ class Backward:
             for n in graph.ordered(model.step.values())
             if n.op in ("spike", "count")
         }
-        self.chain = self._chain() if plan.anchored else []
+        self.chain = self._chain()
         self.cuts: dict[Node, str] = {}
         self.sent = {k: self._settled(self.gradients[k], True) for k in self.totals.values()}
         self.predicted = Rewriter(self._predict)
@@ -227,7 +227,7 @@ class Backward:
         outputs = {
             f"grad_{k}": self.predicted(self.gradients[k]) for k in self._own(plan.names.drives)
         }
-        self.recurrence = Recurrence(states, self._anchors(), outputs)
+        self.recurrence = Recurrence(states, self._anchors() if plan.anchored else {}, outputs)
         self.sums = {
             f"grad_{k}": self._settled(self.gradients[k], False)
             for k in self._own(plan.names.parameters)
@@ -297,9 +297,10 @@ class Backward:
 
     def _cancelled(self, current: Node, sent: bool) -> Node:
         """A kernel that selects by u − z·u may work u out twice, and send a gradient down each."""
-        if current not in self.chain[:-1]:
+        ends = current in self.chain[-1:] and current.op == "where"
+        if current not in self.chain[:-1] and not ends:
             return ZERO
-        below = self.chain[self.chain.index(current) + 1]
+        below = current.args[2] if ends else self.chain[self.chain.index(current) + 1]
         if current.op == "where" and current.args[2] is below:
             removed = node(
                 "where", self._taped(current.args[0], sent), self._settled(below, sent), ZERO

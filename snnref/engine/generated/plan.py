@@ -26,6 +26,7 @@ class Request(NamedTuple):
         absent: the parameters and cotangents that nobody gave. Their values are compiled in.
         uniform: whether every parameter has one value for the layer.
         gradients: the inputs to differentiate.
+        unwanted: the traces that nobody asked for, which are not written.
     """
 
     model: Model
@@ -33,6 +34,7 @@ class Request(NamedTuple):
     uniform: bool
     gradients: tuple[str, ...]
     half: bool
+    unwanted: frozenset[str] = frozenset()
 
 
 class Kernels:
@@ -62,12 +64,13 @@ class Kernels:
         self.epilogue = self._loop(starts) if starts else None
 
     def _stage(self, stage: Stage) -> Loop:
-        writes = {}
+        writes, request = {}, self._request
+        returned = set(request.model.signature.traces) - request.unwanted
         for place, value in stage.writes.items():
             role, name = role_and_name(place)
             if role != "now" or place in self._remembered:
                 writes[place] = self._hoisted(value)
-            if role == "now" and name in self._request.model.signature.traces:
+            if role == "now" and name in returned:
                 writes[f"output {name}"] = self._hoisted(value)
         return self._loop(writes)
 
