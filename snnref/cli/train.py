@@ -49,11 +49,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--duration", type=float, metavar="MS", help="the time that the steps of event data span")
     add("--resolution", type=int, metavar="N", help="shrink a camera's events to N x N")
+    add(
+        "--standardise",
+        "--standardize",
+        action="store_true",
+        help="give each channel of the images a mean of 0 and a standard deviation of 1",
+    )
 
     add = parser.add_argument_group("network").add_argument
     add("--steps", type=int, metavar="T", help="time steps (25 for images, 100 for events)")
     add("--outputs", type=int, metavar="N", help="output neurons, shared among the classes")
-    add("--neuron", default="paper.lif", metavar="NAME", help="a preset (paper.lif)")
+    add(
+        "--neuron",
+        default="paper.lif",
+        metavar="NAME",
+        help="a preset (paper.lif), or file.py:model",
+    )
     add(
         "--set",
         action="append",
@@ -80,6 +91,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=_count, metavar="N", help="(128 for images, 48 for events)")
     add("--seed", type=int, default=0, metavar="N", help="of the weights and the order (0)")
     add("--lr", type=float, default=AdamW.lr, metavar="RATE", help="AdamW's (%(default)s)")
+    add(
+        "--anneal",
+        action="store_true",
+        help="lower the learning rate in a straight line, to zero at the end of the last epoch",
+    )
     add(
         "--weight-decay",
         type=float,
@@ -209,8 +225,12 @@ def run(options: argparse.Namespace) -> int:
         optimizer,
         options.batch_size,
         options.seed,
+        standardise=options.standardise,
         **sparse,
     )
+    if options.anneal:
+        epochs = options.epochs or recipe.defaults["epochs"]
+        recipe = dataclasses.replace(recipe, decay_epochs=epochs)
     title = f"{options.network} on {data.name}, {network.steps} steps, {network.outputs} outputs"
     _say(
         f"{title}: {len(data.train):,} training and {len(data.test):,} test samples "

@@ -171,7 +171,7 @@ class Neurons(Recorded):
         super().__init__(part, "spikes", "grad_x", shape, wider)
         self.neuron = layer.neuron
         self.given: dict[str, Any] = {**layer.constants, **values}
-        self.traces: list[str] = [name for name in ("spikes", "v", "i") if name in part.arrays]
+        self.traces: list[str] = list(layer.traces)
         self.gradients = ["grad_x", *(f"grad_{name}" for name in values)]
 
     def judge_forward(self) -> None:

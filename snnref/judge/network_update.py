@@ -7,6 +7,7 @@ import numpy as np
 from snnref.judge import network_bounds as bounds
 from snnref.judge.arithmetic import Ball
 from snnref.judge.network_sheet import Sheet
+from snnref.spec.network import Spiking
 from snnref.trainer import SLOTS, Arrays, Record, Trainer
 
 
@@ -35,11 +36,15 @@ def _judge_skipping(sheet: Sheet, trainer: Trainer, record: Record, finite: bool
     applied, scaled = record.step.applied, trainer.scaled
     if applied and scaled and not finite:
         sheet.breach("applied", "the step was applied, though a gradient is not finite")
+    stored = {"d_y", "d_spikes", "grad_x"}
+    for layer in trainer.network.layers:
+        if isinstance(layer, Spiking):
+            stored.update(f"grad_{name}" for name in layer.learnt)
     overflowed = not finite or any(
         not (abs(array) < trainer.numerics.format.largest).all()
         for arrays in record.layers
         for name, array in arrays.items()
-        if name in ("d_y", "d_spikes", "grad_x", "grad_recurrent")
+        if name in stored
     )
     if not applied and not (scaled and overflowed):
         sheet.breach("applied", "the step was skipped, though no scaled gradient overflowed")

@@ -113,9 +113,7 @@ def _gradient_shapes(values: Arrays) -> dict[str, Shape]:
 
 
 def _neuron_shapes(layer: Spiking, shape: Shape, backward: bool) -> dict[str, Shape]:
-    names = ["x", "spikes", "v"]
-    if layer.neuron.current:
-        names.append("i")
+    names = ["x", *layer.traces]
     if backward:
         names += ["d_spikes", "grad_x"]
     return dict.fromkeys(names, shape)

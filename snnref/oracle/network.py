@@ -7,7 +7,7 @@ from typing import Any, Callable, Mapping, NamedTuple, Tuple
 import numpy as np
 
 from snnref.oracle import network_parts as parts
-from snnref.oracle.layer import simulate
+from snnref.oracle import simulate
 from snnref.oracle.network_parts import Array, adamw
 from snnref.spec import UsageError
 from snnref.spec.network import Conv, Dense, Layer, MaxPool, Network, Spiking

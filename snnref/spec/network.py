@@ -9,13 +9,14 @@ from __future__ import annotations
 import dataclasses
 import math
 import numbers
-from typing import Any, Sequence, Tuple, Union
+from typing import Any, Mapping, Sequence, Tuple, Union
 
 from snnref.spec.errors import Unsupported, UsageError
-from snnref.spec.neuron import Neuron, hand_written
+from snnref.spec.neuron import CHOICES, Neuron, hand_written
 from snnref.spec.numerics import Numerics
 from snnref.spec.presets import PRESETS, preset
-from snnref.spec.vocabulary import PARAMETERS, inputs_of, unknown
+from snnref.spec.signature import Signature
+from snnref.spec.vocabulary import signature_of, unknown
 
 __all__ = ["Conv", "Dense", "Loss", "MaxPool", "Network", "Spiking", "csnn", "dsnn", "named"]
 
@@ -39,8 +40,8 @@ def finite(name: str, value: Any) -> float:
 
 
 def network_neuron(neuron: Any, **fields: Any) -> Neuron:
-    """The neuron or preset, if the trainers' hand-written kernels have it."""
-    only = "a network holds only a Neuron or a preset of one, not a model"
+    """The neuron or preset, if the hand-written kernels of the sparse trainers have it."""
+    only = "a sparse network holds only a Neuron or a preset of one, not a model"
     if not isinstance(neuron, (str, Neuron)):
         name = getattr(neuron, "name", None) or getattr(neuron, "__name__", neuron)
         raise UsageError(f"{name!r} cannot be a layer: {only}. snnref.check takes any model")
@@ -48,7 +49,7 @@ def network_neuron(neuron: Any, **fields: Any) -> Neuron:
         raise UsageError(f"{unknown('neuron', neuron, PRESETS)}: {only}")
     found = preset(neuron, **fields)
     try:
-        hand_written(found, "a network")
+        hand_written(found, "a sparse network")
     except Unsupported as reason:
         name = getattr(found.surrogate, "__name__", found.surrogate)
         raise UsageError(f"{reason}; not {name!r}") from None
@@ -110,37 +111,117 @@ class MaxPool:
         _settle(self, size=whole("a max-pool's size", self.size))
 
 
-@dataclasses.dataclass(frozen=True)
+_LIF = {"beta": 0.9, "threshold": 1.0, "alpha": 0.5, "gain": 1.0, "bias": 0.0, "v_reset": 0.0}
+
+
+@dataclasses.dataclass(frozen=True, init=False)
 class Spiking:
     """One neuron for each element of the input, starting from zero, with shared constants.
 
-    A recurrent neuron has the learnt parameter ``recurrent``, without a bias.
+    ``neuron`` is a ``Neuron``, the name of one, or a floating-point model. Constants go by name,
+    as in ``Spiking(alif, beta=0.9, rho=0.95)``, or in the mapping ``values``. Unless told, a
+    ``Neuron`` has beta 0.9, threshold 1 and alpha 0.5, and a model has its own defaults.
+
+    A recurrent ``Neuron`` learns ``recurrent``, without a bias. A model learns its matrices.
     """
 
-    neuron: Neuron = Neuron()  #: a preset's name is taken too
-    beta: float = 0.9
-    threshold: float = 1.0
-    alpha: float = 0.5
-    gain: float = 1.0
-    bias: float = 0.0
-    v_reset: float = 0.0
+    neuron: Any
+    beta: float
+    threshold: float
+    alpha: float
+    gain: float
+    bias: float
+    v_reset: float
+    values: tuple[tuple[str, float], ...]  #: the constants of a model that are none of the above
 
-    def __post_init__(self) -> None:
-        names = (name for name in PARAMETERS if name != "recurrent")
-        _settle(self, **{name: finite(name, getattr(self, name)) for name in names})
-        _settle(self, neuron=network_neuron(self.neuron))
-        if self.threshold <= 0 and (
-            self.neuron.count == "multi" or self.neuron.surrogate == "exponential"
-        ):
+    def __init__(
+        self, neuron: Any = "paper.lif", beta: float | None = None, threshold: float | None = None,
+        alpha: float | None = None, gain: float | None = None, bias: float | None = None,
+        v_reset: float | None = None, values: Any = (), **named: float,
+    ) -> None:  # fmt: skip
+        _settle(self, neuron=_layer_neuron(neuron))
+        common = zip(_LIF, (beta, threshold, alpha, gain, bias, v_reset))
+        given = {**dict(values), **named, **{k: v for k, v in common if v is not None}}
+        known = _LIF if isinstance(self.neuron, Neuron) else self._model_defaults(given)
+        for name in given:
+            if name not in known:
+                raise UsageError(f"{name} cannot be set; this neuron has {', '.join(self._shared)}")
+        found = {name: finite(name, given.get(name, known[name])) for name in known}
+        _settle(self, **{name: found.pop(name, None) for name in _LIF})
+        _settle(self, values=tuple(found.items()))
+        if any(self.constants[name] <= 0 for name in self._signature.positive):
             raise UsageError(
-                "count='multi' and the exponential surrogate need a positive threshold"
+                "count='multi' and the exponential surrogate need a positive "
+                + " and ".join(self._signature.positive)
             )
+
+    def _model_defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        names = self._signature
+        missing = [
+            name + (" ({:g} to {:g})".format(*names.ranges[name]) if name in names.ranges else "")
+            for name in self._shared
+            if name not in given and name not in names.defaults
+        ]
+        if missing and set(given) <= set(self._shared):  # a misspelt name is the likelier cause
+            raise UsageError(
+                f"{self.neuron.name} has no default for {', '.join(missing)}: set each"
+            )
+        return {name: names.defaults.get(name) for name in self._shared}
+
+    @property
+    def _signature(self) -> Signature:
+        neuron = self.neuron
+        return signature_of(neuron) if isinstance(neuron, Neuron) else neuron.signature
+
+    @property
+    def _shared(self) -> list[str]:
+        return [name for name in self._signature.parameters if name not in self.learnt]
 
     @property
     def constants(self) -> dict[str, float]:
-        """The constants that appear in this neuron's equations, by their vocabulary names."""
-        used = inputs_of(self.neuron)
-        return {n: getattr(self, n) for n in PARAMETERS if n in used and n != "recurrent"}
+        """The constants that appear in this neuron's equations, by name."""
+        own = dict(self.values)
+        return {name: own[name] if name in own else getattr(self, name) for name in self._shared}
+
+    @property
+    def learnt(self) -> dict[str, int]:
+        """The parameters that are learnt, each with its number of axes."""
+        if isinstance(self.neuron, Neuron):
+            axes = {"none": 0, "self": 1, "full": 2}[self.neuron.recurrence]
+            return {"recurrent": axes} if axes else {}
+        return dict.fromkeys(self._signature.matrices, 2)
+
+    @property
+    def traces(self) -> tuple[str, ...]:
+        """``spikes``, and the states that a record shows."""
+        return self._signature.traces
+
+    @property
+    def generated(self) -> bool:
+        """Whether the kernels that were written by hand lack this neuron."""
+        neuron = self.neuron
+        return not isinstance(neuron, Neuron) or neuron.surrogate not in CHOICES["surrogate"]
+
+
+def _layer_neuron(neuron: Any) -> Any:
+    if isinstance(neuron, str) and neuron not in PRESETS:
+        hint = "a model of the library is given as snnref.preset(NAME)"
+        raise UsageError(f"{unknown('neuron', neuron, PRESETS)}: {hint}")
+    if isinstance(neuron, (str, Neuron)):
+        return preset(neuron)
+    name = getattr(neuron, "name", None) or getattr(neuron, "__name__", neuron)
+    names = getattr(neuron, "signature", None)
+    if not isinstance(names, Signature):
+        reason = "it is no Neuron, and no step function under @snnref.model"
+    elif names.integer:
+        reason = "an integer model has no gradient"
+    elif len(names.drives) > 1:
+        reason = f"a layer has one input, x, and this model also takes {names.drives[1]}"
+    elif "x" not in names.differentiable or "d_spikes" not in names.cotangents:
+        reason = "its input or its spikes are declared whole, and so have no gradient"
+    else:
+        return neuron
+    raise UsageError(f"{name!r} cannot be a layer: {reason}")
 
 
 Layer = Union[Dense, Conv, MaxPool, Spiking]
@@ -219,7 +300,7 @@ class Network:
 
     @property
     def parameter_shapes(self) -> dict[str, Shape]:
-        """The learnt arrays, named ``"<layer>.weight"``, ``.bias`` and ``.recurrent``."""
+        """The learnt arrays: ``"<layer>.weight"``, ``.bias``, ``.recurrent`` or a matrix."""
         found: dict[str, Shape] = {}
         for index, (layer, shape) in enumerate(zip(self.layers, self.shapes)):
             size = math.prod(shape)
@@ -227,9 +308,8 @@ class Network:
                 found[f"{index}.weight"] = (layer.outputs, size)
             elif isinstance(layer, Conv):
                 found[f"{index}.weight"] = (layer.channels, shape[0], layer.size, layer.size)
-            elif isinstance(layer, Spiking) and layer.neuron.recurrence != "none":
-                full = layer.neuron.recurrence == "full"
-                found[f"{index}.recurrent"] = (size, size) if full else (size,)
+            elif isinstance(layer, Spiking):
+                found.update({f"{index}.{k}": (size,) * axes for k, axes in layer.learnt.items()})
             if isinstance(layer, (Dense, Conv)) and layer.bias:
                 found[f"{index}.bias"] = found[f"{index}.weight"][:1]
         return found

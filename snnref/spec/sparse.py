@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from snnref.spec.errors import UsageError
-from snnref.spec.network import Dense, Network, Spiking, finite, whole
+from snnref.spec.network import Dense, Network, Spiking, finite, network_neuron, whole
 from snnref.spec.neuron import Neuron
 from snnref.spec.sparse_lists import MOST_NEURONS, SpikeLists, fold, list_keys
 from snnref.spec.training import checked_batch
@@ -137,7 +137,7 @@ def sparse_layers(network: Network, sparsity: Sparsity) -> tuple[SparseLayer, ..
     layers, known = [], network.parameter_shapes
     for k, (inputs, size) in enumerate(zip(sizes, sizes[1:])):
         spiking: Any = network.layers[2 * k + 1]
-        neuron, hidden = spiking.neuron, k < len(sizes) - 2
+        neuron, hidden = network_neuron(spiking.neuron), k < len(sizes) - 2
         if neuron.count != "one":
             raise UsageError("a list names a neuron once, so it cannot carry count='multi'")
         if hidden and sparsity.second_threshold > spiking.threshold:

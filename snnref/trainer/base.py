@@ -38,8 +38,8 @@ class Record(NamedTuple):
 
     - dense, convolution and max-pool: ``x``, ``y``, ``d_y``, ``grad_x`` (not for layer 0),
       ``grad_weight`` and ``grad_bias``. The last static layer's ``d_y`` is a sum over the steps.
-    - spiking, flattened to [T, B, N]: ``x``, ``spikes``, ``v``, ``i`` if current-based,
-      ``d_spikes``, ``grad_x``, and ``grad_recurrent`` if recurrent.
+    - spiking, flattened to [T, B, N]: ``x``, ``spikes``, each state (``v``, and ``i`` if
+      current-based), ``d_spikes``, ``grad_x``, and ``grad_recurrent`` or that of a model's matrix.
     """
 
     step: Step
@@ -53,7 +53,7 @@ def initial_parameters(network: Network, seed: int = 0) -> Arrays:
     """Uniform within ±1/√(fan-in), as torch's layers start. Self-recurrence starts at zero."""
     generator, shapes, drawn = np.random.default_rng(seed), network.parameter_shapes, {}
     for name, shape in shapes.items():
-        matrix = shapes[name.replace("bias", "weight")]
+        matrix = shapes[name.replace("bias", "weight")] if len(shape) == 1 else shape
         bound = math.prod(matrix[1:]) ** -0.5 if len(matrix) > 1 else 0.0
         drawn[name] = generator.uniform(-bound, bound, shape).astype(np.float32)
     return drawn

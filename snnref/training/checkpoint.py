@@ -17,6 +17,8 @@ from snnref.training.history import History, tallies
 VERSION = 1
 _SERIES = {"losses": "f", "correct": "i", "sizes": "i"}
 _EPOCH = {"epoch", "steps", "loss", "train_accuracy", "test_accuracy"}
+#: What a checkpoint means by leaving an option out.
+_UNSAID = {"standardise": False}
 
 
 def save(path: Path, identity: Mapping[str, Any], trainer: Trainer, history: History) -> None:
@@ -40,7 +42,7 @@ def restore(path: Path, identity: Mapping[str, Any], trainer: Trainer, steps: in
             raise ValueError("it is no checkpoint of `snnref train`")
         if meta["checkpoint"] != VERSION:
             raise ValueError(f"its version is {meta['checkpoint']!r}; this snnref reads {VERSION}")
-        for name, theirs, ours in _differences("", meta["run"], identity):
+        for name, theirs, ours in _differences("", {**_UNSAID, **meta["run"]}, identity):
             hint = " (the files, duration, resolution or held-out share differ)"
             raise ValueError(
                 f"it belongs to another run, where {name} is {theirs}, not {ours}"

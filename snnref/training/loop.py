@@ -9,18 +9,20 @@ import signal
 import threading
 import time
 from pathlib import Path
-from typing import Callable
+from typing import Callable, Iterator
 
 import numpy as np
 from tqdm import tqdm
 
-from snnref.data.dataset import Dataset
+from snnref.data.dataset import Dataset, Samples
 from snnref.spec import Unsupported, UsageError
 from snnref.spec.network import finite, whole
 from snnref.trainer import interrupts
+from snnref.training import chance
 from snnref.training import checkpoint as checkpoints
 from snnref.training.history import History, tallies
 from snnref.training.recipe import Recipe
+from snnref.training.standard import Standard
 
 SAVE_SECONDS = 30.0
 #: Without a terminal, progress is a line this often. Its figures cover the latest steps.
@@ -34,6 +36,9 @@ class Run:
         history: every step's loss and every epoch's accuracy.
         parameters: the fp32 weights at the end.
         resumed: how many steps the checkpoint already held.
+        standard: each channel's ``mean`` and ``deviation``, if the recipe standardises.
+        firing: if the run ended :attr:`at_chance`, how each spiking layer fires.
+        unseen: why ``firing`` is empty all the same, if so.
     """
 
     def __init__(
@@ -47,6 +52,9 @@ class Run:
         self.recipe, self.data, self.checkpoint = recipe, data, checkpoint
         self.history, self.resumed = History(), 0
         self.parameters: dict[str, np.ndarray] = {}
+        self.standard = Standard.of(data.train) if recipe.standardise else None
+        self.firing: list[chance.Firing] = []
+        self.unseen = ""
         self._save_seconds, self._saved_at = save_seconds, time.monotonic()
         self._quiet, self._say = say is None, say or (lambda line: None)
         self._dtype = np.dtype(np.float32 if recipe.network.static else bool)
@@ -78,6 +86,13 @@ class Run:
                 if self.diverged:
                     self._say("stopping: a weight is no longer finite")
                     break
+        if self.at_chance and not self.diverged:
+            self._watch_firing()
+
+    @property
+    def at_chance(self) -> bool:
+        """Whether the last test cannot tell the network from one that always names one class."""
+        return chance.is_chance(self.history.test_accuracy, self.data.test.labels)
 
     @property
     def diverged(self) -> list[str]:
@@ -95,16 +110,45 @@ class Run:
             raise UsageError(f"{self.checkpoint} is already in epoch {reached}, beyond {epochs}")
         self._say(f"resuming {self.checkpoint} after step {self.resumed:,} of {epochs * steps:,}")
 
+    def _batch(self, samples: Samples, chosen: np.ndarray) -> np.ndarray:
+        x = samples.batch(chosen, self._dtype)
+        if self.standard:
+            self.standard.apply(x)
+        return x
+
+    @contextlib.contextmanager
+    def _undone(self) -> Iterator[None]:
+        """Steps within the block leave no mark on the trainer."""
+        state = self.trainer.state()
+        counted = [(tally, tally.table.copy()) for tally in tallies(self.trainer).values()]
+        try:
+            yield
+        finally:
+            self.trainer.load_state(state)
+            for tally, table in counted:
+                tally.table[:] = table
+
     def _warm_up(self) -> None:
         """Take and undo a step of each batch size, so that no timed step compiles anything."""
-        samples, state = self.data.train, self.trainer.state()
-        counted = [(tally, tally.table.copy()) for tally in tallies(self.trainer).values()]
+        samples = self.data.train
         batches = self.recipe.batches(len(self.history.epochs) + 1, len(samples))
         for chosen in {len(chosen): chosen for chosen in (batches[0], batches[-1])}.values():
-            self.trainer.step(samples.batch(chosen, self._dtype), samples.labels[chosen])
-            self.trainer.load_state(state)
-        for tally, table in counted:
-            tally.table[:] = table
+            with self._undone():
+                self.trainer.step(self._batch(samples, chosen), samples.labels[chosen])
+
+    def _watch_firing(self) -> None:
+        samples = self.data.test
+        count = min(chance.SAMPLES, len(self.recipe.cut(np.arange(len(samples)))[0]))
+        chosen = np.arange(count) * len(samples) // count
+        if not getattr(self.trainer, "records", True):
+            self.unseen = "this trainer cannot show its layers"
+            return
+        try:
+            with self._undone():
+                x = self._batch(samples, chosen)
+                self.firing = chance.firing_of(self.trainer, x, samples.labels[chosen])
+        except (UsageError, Unsupported) as error:  # a record may need more room than a step
+            self.unseen = str(error)
 
     def _train(self, epoch: int, label: str) -> None:
         history, samples, trainer = self.history, self.data.train, self.trainer
@@ -115,8 +159,9 @@ class Run:
             None, label, len(batches), False, disable=hidden, initial=done, unit="step"
         ) as bar:
             for number, chosen in enumerate(batches[done:], done + 1):
+                trainer.optimizer = self.recipe.optimizer_at(len(history.losses) / len(batches))
                 started, labels = time.perf_counter(), samples.labels[chosen]
-                step = trainer.step(samples.batch(chosen, self._dtype), labels)
+                step = trainer.step(self._batch(samples, chosen), labels)
                 history.seconds += time.perf_counter() - started
                 history.losses.append(float(step.loss))
                 history.correct.append(int(np.count_nonzero(step.counts.argmax(1) == labels)))
@@ -142,7 +187,7 @@ class Run:
         batches = self.recipe.cut(np.arange(len(samples)))
         with tqdm(batches, "testing", leave=False, disable=self._quiet or None, delay=1) as bar:
             for chosen in bar:
-                answers = self.trainer.infer(samples.batch(chosen, self._dtype)).argmax(1)
+                answers = self.trainer.infer(self._batch(samples, chosen)).argmax(1)
                 correct += int(np.count_nonzero(answers == samples.labels[chosen]))
                 self._stop_if_asked()
         return correct / len(samples)
@@ -187,6 +232,8 @@ def train(
         say: receives lines of progress. Without it nothing is shown.
     """
     epochs = whole("epochs", recipe.defaults["epochs"] if epochs is None else epochs)
+    if epochs > (recipe.decay_epochs or epochs):
+        raise UsageError(f"the learning rate is zero after epoch {recipe.decay_epochs} of {epochs}")
     if finite("the time between checkpoints", save_seconds) < 0:
         raise UsageError(f"the time between checkpoints cannot be {save_seconds!r}")
     _check_fit(recipe, data)

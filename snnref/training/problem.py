@@ -7,12 +7,14 @@ import math
 from pathlib import Path
 from typing import Any, Mapping
 
+from snnref.conformance import registry
 from snnref.data import folder
 from snnref.data.dataset import Dataset
 from snnref.data.events import Binning
 from snnref.data.synthetic import synthetic
-from snnref.spec import UsageError
-from snnref.spec.network import Loss, Network, Spiking, named, network_neuron, sizes_of
+from snnref.models import preset
+from snnref.spec import Neuron, UsageError
+from snnref.spec.network import Loss, Network, Spiking, named, sizes_of
 from snnref.spec.neuron import FIELDS
 from snnref.training.recipe import EVENTS, IMAGES
 
@@ -20,13 +22,15 @@ _CLASSES = 10
 
 
 def spiking_layer(neuron: str, settings: Mapping[str, Any]) -> Spiking:
-    """A preset with ``--set``'s fields and constants."""
-    fields = {name: value for name, value in settings.items() if name in FIELDS}
-    constants = {name: value for name, value in settings.items() if name not in FIELDS}
-    plain = Spiking(network_neuron(neuron, **fields))
-    for name in sorted(constants.keys() - plain.constants.keys()):
-        raise UsageError(f"{name} cannot be set; this neuron has {', '.join(plain.constants)}")
-    return dataclasses.replace(plain, **constants)
+    """A preset or ``file.py:model``, with ``--set``'s conventions and constants."""
+    found = registry.neuron(neuron)
+    conventions = FIELDS if isinstance(found, Neuron) else found.choices
+    fields = {name: value for name, value in settings.items() if name in conventions}
+    constants = {name: value for name, value in settings.items() if name not in conventions}
+    layer = Spiking(preset(found, **fields), values=constants)
+    for name in sorted(constants.keys() - layer.constants.keys()):
+        raise UsageError(f"{name} cannot be set; this neuron has {', '.join(layer.constants)}")
+    return layer
 
 
 @dataclasses.dataclass(frozen=True)

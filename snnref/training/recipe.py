@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import inspect
 import json
 from typing import Any, Callable, Mapping
@@ -11,9 +12,12 @@ import numpy as np
 
 from snnref import _entry_points
 from snnref.conformance import registry
-from snnref.spec import Numerics, Unsupported, UsageError
-from snnref.spec.network import Network, whole
+from snnref.models import model_of
+from snnref.spec import Neuron, Numerics, Unsupported, UsageError
+from snnref.spec.network import Conv, Dense, MaxPool, Network, Spiking, whole
 from snnref.spec.sparse import Sparsity
+from snnref.tracing.model import Model
+from snnref.tracing.serial import graph_to_json
 from snnref.trainer import AdamW, Trainer, initial_parameters
 from snnref.trainer.registry import sparse_trainer
 
@@ -50,6 +54,9 @@ class Recipe:
         seed: of the first weights, and of each epoch's order.
         sparsity: pass lists of spikes between the layers, and keep the whole step on the tiles.
         ipus, neurons_per_tile: where a network with ``sparsity`` is placed.
+        standardise: give each channel of the images a mean of 0 and a standard deviation of 1,
+            as measured on the training split.
+        decay_epochs: lower the learning rate in a straight line, to zero after this many epochs.
     """
 
     network: Network
@@ -61,6 +68,8 @@ class Recipe:
     sparsity: Sparsity | None = None
     ipus: int = 1
     neurons_per_tile: int | None = None
+    standardise: bool = False
+    decay_epochs: int | None = None
 
     def __post_init__(self) -> None:
         size = self.defaults["batch_size"] if self.batch_size is None else self.batch_size
@@ -69,6 +78,10 @@ class Recipe:
         object.__setattr__(self, "numerics", Numerics.named(self.numerics).name)
         if whole("the number of IPUs", self.ipus) > 1 and not self.sparsity:
             raise UsageError("several IPUs need a sparsity, such as Sparsity.lossless()")
+        if self.standardise and not self.network.static:
+            raise UsageError("only images can be standardised, not events")
+        if self.decay_epochs is not None:
+            object.__setattr__(self, "decay_epochs", whole("decay_epochs", self.decay_epochs))
 
     @property
     def defaults(self) -> Mapping[str, int]:
@@ -88,6 +101,13 @@ class Recipe:
         except Unsupported as error:
             raise UsageError(f"backend {self.backend} cannot train this: {error}") from None
 
+    def optimizer_at(self, epochs: float) -> AdamW:
+        """The settings for the step that follows this many epochs."""
+        if self.decay_epochs is None:
+            return self.optimizer
+        left = 1 - epochs / self.decay_epochs
+        return dataclasses.replace(self.optimizer, lr=self.optimizer.lr * left)
+
     def batches(self, epoch: int, samples: int) -> list[np.ndarray]:
         """Which samples each step of an epoch takes. Epochs count from 1."""
         order = np.random.default_rng([self.seed, epoch]).permutation(samples)
@@ -100,9 +120,26 @@ class Recipe:
 
     def described(self) -> dict[str, Any]:
         """As JSON would give it back. Infinity becomes text."""
-        plain = dataclasses.asdict(self)
-        for layer, fields in zip(self.network.layers, plain["network"]["layers"]):
-            fields["kind"] = type(layer).__name__
-        return dict(
-            json.loads(json.dumps(plain, default=lambda number: number.item()), parse_constant=str)
-        )
+        return dict(json.loads(json.dumps(self, default=_plain), parse_constant=str))
+
+
+def _plain(value: Any) -> Any:
+    """What JSON has no form of. A neuron that is code is known by a digest of its graph."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Model):
+        return {"model": value.name, "graph": _digest(value)}
+    fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Neuron) and callable(value.surrogate):
+        fields["surrogate"] = _digest(model_of(value))
+    if isinstance(value, Spiking):
+        del fields["values"]
+        if isinstance(value.neuron, Model):
+            fields = {"neuron": value.neuron, "constants": value.constants}
+    if isinstance(value, (Dense, Conv, MaxPool, Spiking)):
+        fields["kind"] = type(value).__name__
+    return fields
+
+
+def _digest(model: Model) -> str:
+    return hashlib.sha256(json.dumps(graph_to_json(model.step)).encode()).hexdigest()[:16]

@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 from snnref.spec import Numerics
+from snnref.training.chance import chance_level
 from snnref.training.history import tallies
 from snnref.training.loop import Run
 
@@ -33,6 +34,20 @@ def _number(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def _chance_rows(run: Run) -> dict[str, str]:
+    rows = {
+        "at chance": "this test cannot tell the network from one that always names the commonest "
+        f"class, and scores {chance_level(run.data.test.labels):.2%}"
+    }
+    for layer, rate, silent in run.firing:
+        rows[f"layer {layer}"] = (
+            f"firing rate {rate:.3g} spikes a neuron and step; {silent:.0%} of neurons are silent"
+        )
+    if run.unseen:
+        rows["firing rates"] = f"unknown: {run.unseen}"
+    return rows
+
+
 def summary(run: Run) -> str:
     history, trainer = run.history, run.trainer
     rows = {
@@ -48,6 +63,8 @@ def summary(run: Run) -> str:
             "overflowed and were skipped"
         )
     rows.update({f"in {_PHASES[phase]}": str(tally) for phase, tally in tallies(trainer).items()})
+    if run.at_chance:
+        rows.update(_chance_rows(run))
     if cause := failure(run):
         rows["failed"] = cause
     width = max(map(len, rows))
@@ -60,6 +77,9 @@ def described(run: Run) -> dict[str, Any]:
     trained = overflow.get("train", {})
     return {
         "test_accuracy": history.test_accuracy,
+        "at_chance": run.at_chance,
+        "firing": [{**firing._asdict(), "rate": _number(firing.rate)} for firing in run.firing],
+        "standard": run.standard and {k: v.tolist() for k, v in run.standard._asdict().items()},
         "samples_per_second": history.samples_per_second,
         "backend": run.recipe.backend,
         "where": trainer.where,

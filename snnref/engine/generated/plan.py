@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from snnref.engine.jit import memory
 from snnref.engine.jit.program import Matrix, Program, in_turn, padded
 from snnref.engine.jit.simd import LANES
 from snnref.engine.kernels.copies import clear, copy
-from snnref.engine.kernels.events import VALUES, Operand, accumulate, list_events, product
+from snnref.engine.kernels.events import VALUES, Operand, Panels, accumulate, list_events, product
 from snnref.engine.layer_plan import is_far, panels_of, share_out
 from snnref.tracing.graph import Node, leaf, replacing, total
 from snnref.tracing.model import Model
@@ -39,7 +40,7 @@ class Kernels:
     """A schedule, with loops for what happens once: before the steps, and after them."""
 
     def __init__(self, request: Request, staged: bool, far: bool) -> None:
-        self._request, self._staged, self._far = request, staged, far
+        self.request, self._staged, self._far = request, staged, far
         model, names = request.model, request.model.signature
         constants = {name: names.neutral(name) for name in request.absent}
         self.schedule = schedule = Schedule(model, constants, request.gradients)
@@ -67,12 +68,12 @@ class Kernels:
             role, name = role_and_name(place)
             if role != "now" or place in self._remembered:
                 writes[place] = self._hoisted(value)
-            if role == "now" and name in self._request.model.signature.traces:
+            if role == "now" and name in self.request.model.signature.traces:
                 writes[f"output {name}"] = self._hoisted(value)
         return self._loop(writes)
 
     def _loop(self, writes: dict[str, Node]) -> Loop:
-        request, accesses = self._request, []
+        request, accesses = self.request, []
         for place in Stage(writes).places:
             role = role_and_name(place)[0]
             outer = role in ("input", "output") and not self._staged
@@ -113,42 +114,66 @@ class Plan:
             return _Block(self, *block).calls()
 
 
-class _Block:
-    """Where each place lies for some samples and neurons, and the calls that work on them."""
+class Sweeps(abc.ABC):
+    """The calls that take a block of samples through its steps, and where each place lies.
 
-    def __init__(self, plan: Plan, group: int, b: int, rows: int, n: int, columns: int) -> None:
-        self.plan, self.program, self.steps = plan, plan.program, plan.shape[0]
-        self.group, self.b, self.rows, self.n, self.columns = group, b, rows, n, columns
-        self.width = padded(columns)
+    ``shape`` is its steps, samples and neurons, and ``width`` the length of a padded row. The
+    caller keeps ``tables`` alive. A subclass supplies whatever outlives the block.
+    """
+
+    def __init__(
+        self, program: Program, kernels: Kernels, tables: list[np.ndarray],
+        shape: tuple[int, int, int], width: int,
+    ) -> None:  # fmt: skip
+        self.program, self.kernels, self.tables, self.width = program, kernels, tables, width
+        self.steps, self.rows, self.columns = shape
         self.places: dict[str, tuple[Matrix, int]] = {}  # with the elements from step to step
-        self.first: list[np.ndarray] = []
-        self.last: list[np.ndarray] = []
+        self.first: list[np.ndarray] = []  # calls that fill places before they are first read
 
-    def calls(self) -> list[np.ndarray]:
-        kernels, steps = self.plan.kernels, self.steps
+    @abc.abstractmethod
+    def _row(self, place: str) -> Matrix:
+        """A place with one value for each neuron, such as a parameter or its sum."""
+
+    @abc.abstractmethod
+    def _matrix(self, name: str, transposed: bool) -> Panels:
+        """What a row of vectors is multiplied by, for a product with a matrix or its transpose."""
+
+    @abc.abstractmethod
+    def _sums(self, name: str) -> Panels:
+        """Where the transpose of a matrix's gradient is summed."""
+
+    def forward(self) -> list[np.ndarray]:
+        kernels = self.kernels
         calls = [self._run(kernels.prologue, rows=1)] if kernels.prologue else []
-        passes = [(kernels.schedule.forward, kernels.forward, 1)]
-        passes += [(kernels.schedule.backward, kernels.backward, -1)] if kernels.backward else []
-        for stages, loops, direction in passes:
-            t = np.arange(steps)[::direction]
-            if not any(stage.products or stage.outers for stage in stages):
-                calls.append(self._run(loops[0], int(t[0]), steps, direction))
-                continue
-            series = []
-            for stage, kernel in zip(stages, loops):
-                series.append(self._run(kernel, t, 1, direction))
-                series += [call.repeat(steps, 0) for call in self._products(stage)]
-            calls.append(in_turn(*series))
+        return self._prepared([*calls, self._sweep(kernels.schedule.forward, kernels.forward, 1)])
+
+    def backward(self) -> list[np.ndarray]:
+        kernels = self.kernels
+        calls = [self._sweep(kernels.schedule.backward, kernels.backward, -1)]
         calls += [self._run(kernels.epilogue)] if kernels.epilogue else []
-        return self.first + calls + self.last
+        return self._prepared(calls)
+
+    def _prepared(self, calls: list[np.ndarray]) -> list[np.ndarray]:
+        first, self.first = self.first, []
+        return first + calls
+
+    def _sweep(self, stages: list[Stage], loops: list[Loop], direction: int) -> np.ndarray:
+        t = np.arange(self.steps)[::direction]
+        if not any(stage.products or stage.outers for stage in stages):
+            return self._run(loops[0], int(t[0]), self.steps, direction)
+        series = []
+        for stage, kernel in zip(stages, loops):
+            series.append(self._run(kernel, t, 1, direction))
+            series += [call.repeat(self.steps, 0) for call in self._products(stage)]
+        return in_turn(*series)
 
     def _run(
         self, kernel: Loop, first: Any = 0, steps: int = 1, direction: int = 1, rows: int = 0
     ) -> np.ndarray:
         found = (self._place(access.place) for access in kernel.accesses)
         table = [(at.start, step * at.itemsize, at.stride * at.itemsize) for at, step in found]
-        self.plan.tables.append(np.array(table, np.int64))
-        address = memory.pointer(self.plan.tables[-1])
+        self.tables.append(np.array(table, np.int64))
+        address = memory.pointer(self.tables[-1])
         return kernel(first, steps, direction, rows or self.rows, self.width, address)
 
     def _products(self, stage: Stage) -> list[np.ndarray]:
@@ -160,11 +185,10 @@ class _Block:
 
         calls: list[np.ndarray] = []
         for name, matrix, transposed in stage.products:
-            side = f"{'matrix' if transposed else 'transposed'} {matrix}"
-            weights = panels_of(self.program, side, self.width)
+            weights = self._matrix(matrix, transposed)
             calls.append(product(listed(name), weights, self._place(f"product {name}")[0]))
         for matrix, rows, columns in stage.outers:
-            sums = panels_of(self.program, f"outer {matrix}", self.width, self.group)
+            sums = self._sums(matrix)
             calls.append(accumulate(listed(columns), self._place(f"vector {rows}")[0], sums))
         return calls
 
@@ -174,29 +198,72 @@ class _Block:
         return self.places[place]
 
     def _allocate(self, place: str) -> tuple[Matrix, int]:
-        plan, rows, width, (role, name) = self.plan, self.rows, self.width, role_and_name(place)
-        if role in ("parameter", "sum"):
-            row = self.program.argument(place, plan.width).at(self.group * (role == "sum"), self.n)
-            return row._replace(stride=0), 0
+        kernels, rows, width, (role, name) = (
+            self.kernels,
+            self.rows,
+            self.width,
+            role_and_name(place),
+        )
+        if role in ("parameter", "sum", "mask"):
+            return self._row(place)._replace(stride=0), 0
         if role == "steady":
             return self.program.scratch(1, width)._replace(stride=0), 0
-        if role in ("input", "output"):
-            return self._sequence(name, role == "input")
         if role == "now":
             before, step = self._place(f"last {name}")
             return before.at(rows if step else 0), step
         # A state that only the next step reads is overwritten where it lies.
-        taped = role == "last" and (plan.full or f"now {name}" in plan.kernels.schedule.taped)
+        staged = bool(kernels.request.model.signature.matrices)
+        taped = role == "last" and (staged or f"now {name}" in kernels.schedule.taped)
         taped |= role == "kept"
         room = self.program.scratch(rows * (self.steps + 1 if taped else 1), width)
-        start = plan.request.model.start_of(name)
-        if role == "last" and start in plan.starts:
-            self.first.append(copy(self._outer(start), room, rows, self.columns, pad=True))
-        elif role in ("last", "later"):
+        if role == "last":
+            self.first.append(self._start(name, room))
+        elif role == "later":
             self.first.append(clear(room, rows))
-        elif role == "final":
-            self.last.append(copy(room, self._outer(name), rows, self.columns))
         return room, rows * width * taped
+
+    def _start(self, state: str, room: Matrix) -> np.ndarray:
+        return clear(room, self.rows)
+
+
+class _Block(Sweeps):
+    """Some samples and neurons of a plan's arguments."""
+
+    def __init__(self, plan: Plan, group: int, b: int, rows: int, n: int, columns: int) -> None:
+        shape = (plan.shape[0], rows, columns)
+        super().__init__(plan.program, plan.kernels, plan.tables, shape, padded(columns))
+        self.plan, self.group, self.b, self.n = plan, group, b, n
+        self.last: list[np.ndarray] = []
+
+    def calls(self) -> list[np.ndarray]:
+        calls = self.forward() + (self.backward() if self.kernels.backward else [])
+        return calls + self.last
+
+    def _row(self, place: str) -> Matrix:
+        row = self.group * place.startswith("sum ")
+        return self.program.argument(place, self.plan.width).at(row, self.n)
+
+    def _matrix(self, name: str, transposed: bool) -> Panels:
+        side = "matrix" if transposed else "transposed"
+        return panels_of(self.program, f"{side} {name}", self.width)
+
+    def _sums(self, name: str) -> Panels:
+        return panels_of(self.program, f"outer {name}", self.width, self.group)
+
+    def _allocate(self, place: str) -> tuple[Matrix, int]:
+        role, name = role_and_name(place)
+        if role in ("input", "output"):
+            return self._sequence(name, role == "input")
+        room, step = super()._allocate(place)
+        if role == "final":
+            self.last.append(copy(room, self._outer(name), self.rows, self.columns))
+        return room, step
+
+    def _start(self, state: str, room: Matrix) -> np.ndarray:
+        start = self.plan.request.model.start_of(state)
+        if start not in self.plan.starts:
+            return super()._start(state, room)
+        return copy(self._outer(start), room, self.rows, self.columns, pad=True)
 
     def _outer(self, name: str) -> Matrix:
         itemsize = 4 if name in self.plan.scalars else self.plan.itemsize

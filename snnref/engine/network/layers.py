@@ -30,13 +30,19 @@ class Step:
     """Layer ``index`` of a plan."""
 
     def __init__(
-        self, context: Context, index: int, before: Layout, after: Layout, weights: Any
+        self, context: Context, index: int, before: Layout, after: Layout, own: dict[str, Weights]
     ) -> None:
         self.context, self.index, self.before, self.after = context, index, before, after
         self.layer: Any = context.network.layers[index]
-        self.weights: Weights = weights
+        self.own = own  #: what it learns, by kind
         self.scratch = context.program.scratch
         self.prepare()
+
+    @property
+    def weights(self) -> Weights:
+        """Those of a layer that has just one set."""
+        (weights,) = self.own.values()
+        return weights
 
     def prepare(self) -> None:
         """Plan what happens once a step, rather than once a block."""
@@ -199,9 +205,9 @@ class SpikingStep(Step):
             v, i = block.flow(steps, layout).matrix, block.flow(steps, layout).matrix
         feed = feed_forward if full else None
         block.calls += cells.forward(x.matrix, spikes.matrix, v, i, static, feed)
-        block.record(self.index, "v", Flow(v, steps), layout)
+        block.record(self.index, "state v", Flow(v, steps), layout)
         if self.mode & on.CURRENT:
-            block.record(self.index, "i", Flow(i, steps), layout)
+            block.record(self.index, "state i", Flow(i, steps), layout)
         if full:  # the recurrent weights' gradient needs the spikes again
             spikes = spikes._replace(spare=room.matrix, events=self.events_of(block, spikes))
 

@@ -10,19 +10,24 @@ import math
 
 import numpy as np
 
+from snnref.engine.generated.network import ModelStep
 from snnref.engine.jit.program import Matrix, pieces
 from snnref.engine.kernels import learning
 from snnref.engine.kernels.copies import add_rows, clear, copy
 from snnref.engine.network.context import Block, Context, Flow
 from snnref.engine.network.head import Head
-from snnref.engine.network.layers import ConvStep, DenseStep, PoolStep, SpikingStep
+from snnref.engine.network.layers import ConvStep, DenseStep, PoolStep, SpikingStep, Step
 from snnref.engine.network.storage import Parameter, layouts
 from snnref.engine.network.weights import Weights
-from snnref.spec.network import Conv, Dense, MaxPool, Network, Spiking
+from snnref.spec.network import Conv, Dense, Layer, MaxPool, Network, Spiking
 
 _STEPS = {Dense: DenseStep, Conv: ConvStep, MaxPool: PoolStep, Spiking: SpikingStep}
 _BLOCK_FLOATS = 1 << 15
 _MOST_GROUPS, _GROUP_FLOATS = 16, 1 << 22
+
+
+def _step_of(layer: Layer) -> type[Step]:
+    return ModelStep if isinstance(layer, Spiking) and layer.generated else _STEPS[type(layer)]
 
 
 def _groups(network: Network, batch: int, weights: int) -> list[list[tuple[int, int]]]:
@@ -31,7 +36,7 @@ def _groups(network: Network, batch: int, weights: int) -> list[list[tuple[int, 
     rows = _BLOCK_FLOATS // (network.steps * widest)
     if weights > 4 * _BLOCK_FLOATS:  # they come from afar, so let many rows use each fetch
         rows = max(rows, 128 // network.steps)
-    if any(isinstance(k, Spiking) and k.neuron.recurrence == "full" for k in network.layers):
+    if any(isinstance(k, Spiking) and 2 in k.learnt.values() for k in network.layers):
         rows = max(rows, 12)
     blocks = pieces(batch, max(1, min(rows, -(-batch // 2))))
     count = max(2, min(_MOST_GROUPS, _GROUP_FLOATS // weights if weights else batch)) // 2 * 2
@@ -43,7 +48,7 @@ class Plan(Context):
     """``purpose`` is ``"train"``, ``"record"`` or ``"infer"``. The program's argument is ``x``."""
 
     def __init__(
-        self, network: Network, parameters: dict[int, Parameter], half: bool,
+        self, network: Network, parameters: list[dict[str, Parameter]], half: bool,
         batch: int, itemsize: int, purpose: str,
     ) -> None:  # fmt: skip
         super().__init__(network, batch, half, purpose)
@@ -55,15 +60,17 @@ class Plan(Context):
         self._layouts = rows = layouts(network)
         self._x = self.program.argument("x", math.prod(network.input_shape), itemsize)
         first = int(network.static and isinstance(network.layers[0], Dense))
-        sizes = [math.prod(p.shape) for index, p in parameters.items() if index >= first]
+        sizes = [math.prod(p.shape) for own in parameters[first:] for p in own.values()]
         groups = _groups(network, batch, sum(sizes))
-        self.weights = {
-            index: Weights(self, parameter, len(groups) if index >= first else self._keeps_all)
-            for index, parameter in parameters.items()
-        }
-        self._head = Head(self, self._x, rows[0], rows[1], self.weights[0]) if first else None
+        self.weights: list[dict[str, Weights]] = []
+        for index, own in enumerate(parameters):
+            sums = len(groups) if index >= first else self._keeps_all
+            self.weights.append({kind: Weights(self, each, sums) for kind, each in own.items()})
+        self._head = (
+            Head(self, self._x, rows[0], rows[1], self.weights[0]["weight"]) if first else None
+        )
         self._steps = [
-            _STEPS[type(layer)](self, index, rows[index], rows[index + 1], self.weights.get(index))
+            _step_of(layer)(self, index, rows[index], rows[index + 1], self.weights[index])
             for index, layer in enumerate(network.layers)
             if index >= first
         ]
@@ -83,7 +90,7 @@ class Plan(Context):
     def _group(self, group: int, blocks: list[tuple[int, int]]) -> list[np.ndarray]:
         calls = []
         if self.training:
-            calls += [step.weights.clear(group) for step in self._steps if step.weights]
+            calls += [each.clear(group) for step in self._steps for each in step.own.values()]
         for first, rows in blocks:
             block = Block(self, group, first, rows)
             with self.program.scope():
@@ -148,7 +155,7 @@ class Plan(Context):
     def _update(self) -> None:
         settings, overflow = Matrix.of(self.settings), Matrix.of(self.overflow)
         tasks, later = [], []
-        for index, weights in self.weights.items():
+        for index, weights in ((k, w) for k, own in enumerate(self.weights) for w in own.values()):
             count, rows, width = weights.parameter.shape
             for p in range(count):
                 with self.program.scope():

@@ -10,7 +10,7 @@ import numpy as np
 from snnref.engine.jit import memory
 from snnref.engine.jit.program import padded
 from snnref.engine.kernels.events import NARROW, WIDE, divisor
-from snnref.spec.network import Conv, Dense, MaxPool, Network, Shape
+from snnref.spec.network import Conv, Dense, Layer, MaxPool, Network, Shape, Spiking
 from snnref.trainer import SLOTS
 
 
@@ -87,18 +87,25 @@ class Parameter:
         self.slots[slot][self._index(is_matrix)] = value.reshape(len(value), *[-1] * is_matrix)
 
 
-def parameters(network: Network) -> dict[int, Parameter]:
-    """By layer. Self-recurrence is stored as a bias with no weights."""
-    found, rows = {}, layouts(network)
-    for index, (layer, before, after) in enumerate(zip(network.layers, rows, rows[1:])):
-        if isinstance(layer, (Dense, Conv)):
-            inputs = before.places
-            if isinstance(layer, Conv):
-                inputs = Layout((before.shape[0], layer.size**2), before.shape[0]).places
-            outputs = np.arange(after.shape[0])
-            found[index] = Parameter(inputs, outputs, after.pitch, panel_width(after.pitch))
-        elif not isinstance(layer, MaxPool) and layer.neuron.recurrence == "full":
-            found[index] = Parameter(after.places, after.places, after.width, divisor(after.width))
-        elif not isinstance(layer, MaxPool) and layer.neuron.recurrence == "self":
-            found[index] = Parameter(np.arange(0), after.places, after.width, after.width)
-    return found
+def parameters(network: Network) -> list[dict[str, Parameter]]:
+    """Each layer's, by kind. Self-recurrence is stored as a bias with no weights."""
+    rows = layouts(network)
+    return [_own(*each) for each in zip(network.layers, rows, rows[1:])]
+
+
+def _own(layer: Layer, before: Layout, after: Layout) -> dict[str, Parameter]:
+    if isinstance(layer, MaxPool):
+        return {}
+    if isinstance(layer, Spiking):
+        places, width = after.places, after.width
+        return {
+            kind: Parameter(places, places, width, divisor(width))
+            if axes == 2
+            else Parameter(np.arange(0), places, width, width)
+            for kind, axes in layer.learnt.items()
+        }
+    inputs = before.places
+    if isinstance(layer, Conv):
+        inputs = Layout((before.shape[0], layer.size**2), before.shape[0]).places
+    outputs = np.arange(after.shape[0])
+    return {"weight": Parameter(inputs, outputs, after.pitch, panel_width(after.pitch))}

@@ -8,6 +8,7 @@ from typing import Any, Mapping
 
 import numpy as np
 
+from snnref.engine.generated.network import provenance_of
 from snnref.engine.jit import memory
 from snnref.engine.jit.program import ieee_arithmetic
 from snnref.engine.kernels import learning
@@ -42,6 +43,7 @@ class NumbaTrainer(Trainer):
         if numerics.storage == "fp32":
             numerics = dataclasses.replace(numerics, subnormals="flush")
         super().__init__(network, optimizer, numerics)
+        self.where += provenance_of(network)
         self._parameters = storage.parameters(network)
         self._shapes = network.parameter_shapes
         self._plans: dict[tuple[int, int, str], Plan] = {}
@@ -50,8 +52,14 @@ class NumbaTrainer(Trainer):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_plans": {}}  # plans hold the addresses of this trainer's arrays
 
+    def _home(self, name: str) -> tuple[int, str]:
+        """The layer and the kind under which a parameter is kept. A bias lies with its weights."""
+        layer, _, kind = name.partition(".")
+        return int(layer), kind if kind in self._parameters[int(layer)] else "weight"
+
     def _parameter(self, name: str) -> storage.Parameter:
-        return self._parameters[int(name.partition(".")[0])]
+        index, kind = self._home(name)
+        return self._parameters[index][kind]
 
     def _read(self, slot: str, name: str) -> np.ndarray:
         parameter = self._parameter(name)
@@ -114,13 +122,13 @@ class NumbaTrainer(Trainer):
             values = values.take(layout.places, -1).astype(self.numerics.dtype)
             return values.reshape(*values.shape[:2], *shape)
 
-        if isinstance(network.layers[index], Spiking):
+        layer = network.layers[index]
+        if isinstance(layer, Spiking):
             sources = {"x": (index - 1, "y"), "spikes": (index, "y"), "d_spikes": (index, "d_y")}
-            sources.update({name: (index, name) for name in ("v", "i", "grad_x")})
+            sources.update({name: (index, f"state {name}") for name in layer.traces[1:]})
+            sources["grad_x"] = index, "grad_x"
             record = {
-                name: fetch(*source, (-1,), network.steps)
-                for name, source in sources.items()
-                if source in plan.records
+                name: fetch(*source, (-1,), network.steps) for name, source in sources.items()
             }
         else:
             record = {"y": fetch(index, "y", after), "d_y": fetch(index, "d_y", after)}
@@ -128,8 +136,8 @@ class NumbaTrainer(Trainer):
             if index:
                 record["grad_x"] = fetch(index - 1, "d_y", before)
         for name, shape in self._shapes.items():
-            layer, _, kind = name.partition(".")
-            if int(layer) == index:
-                gradient = plan.weights[index].sums[0]
-                record[f"grad_{kind}"] = self._parameters[index].read(gradient, shape)
+            owner, home = self._home(name)
+            if owner == index:
+                gradient, kind = plan.weights[index][home].sums[0], name.partition(".")[2]
+                record[f"grad_{kind}"] = self._parameter(name).read(gradient, shape)
         return record
