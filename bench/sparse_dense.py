@@ -14,6 +14,8 @@ import ipu_emulator as ipu
 from ipu_impl.sparse import costs
 from ipu_impl.sparse.builder import Builder
 from ipu_impl.sparse.placement import Job, place
+from ipu_impl.training.builder import stream
+from ipu_impl.training.parameters import ADAMW
 from snnref.sparse import Sparsity
 from snnref.spec.network import Network
 
@@ -52,7 +54,7 @@ def dense_profiles(network: Network, batch: int) -> tuple[ipu.Profile, ipu.Profi
             )
             builder.sum_rows("sum gradients", partials, tiles, "float")
         fields = {"in": gradient.split(), "out": weights.split(), "rows": 1}
-        builder.add("update", "SumRows<>", tiles, fields, costs.stream(size, costs.ADAMW))
+        builder.add("update", "SumRows<>", tiles, fields, stream(size, ADAMW))
 
         heard = builder.variable("float", tiles, lanes, "sent")
         fields = {"in": spikes.split(), "out": heard.split(), "rows": 1}

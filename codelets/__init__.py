@@ -17,6 +17,7 @@ SOURCES = {
     "Backward": "backward.cpp",
     "BackwardStep": "backward.cpp",
     "Product": "linear.cpp",
+    "AddProduct": "linear.cpp",
     "OuterProduct": "linear.cpp",
     "Transpose": "linear.cpp",
     "SumRows": "linear.cpp",

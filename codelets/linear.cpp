@@ -1,4 +1,4 @@
-// The recurrent product, its weight gradient, and sums over the batch. All accumulate in float.
+// Products, their weight gradients, and sums over the batch. All accumulate in float.
 #include "packs.hpp"
 
 namespace snnref {
@@ -68,6 +68,20 @@ public:
 
   bool compute(unsigned worker) {
     multiply<false>(&in[0], depth, 1, &weights[0], &out[0], batch, depth, width, worker);
+    return true;
+  }
+};
+
+// total += in @ weights
+template <typename T> class AddProduct : public poplar::MultiVertex {
+public:
+  Read<T> in;                      // [batch, depth]
+  poplar::Input<Row<T>> weights;   // [depth, width]
+  poplar::InOut<Row<float>> total; // [batch, width]
+  unsigned batch, depth, width;
+
+  bool compute(unsigned worker) {
+    multiply<true>(&in[0], depth, 1, &weights[0], &total[0], batch, depth, width, worker);
     return true;
   }
 };
@@ -142,6 +156,8 @@ template class Clear<float>;
 template class Clear<half>;
 template class Product<float>;
 template class Product<half>;
+template class AddProduct<float>;
+template class AddProduct<half>;
 template class OuterProduct<float>;
 template class OuterProduct<half>;
 template class Transpose<float>;

@@ -34,7 +34,13 @@ class Lanes:
     """Blocks of lanes, each small enough for its tile to hold ``traces`` whole sequences."""
 
     def __init__(
-        self, graph: ipu.Graph, layout: Layout, traces: int, matrix: bool, folder: Path | None
+        self,
+        graph: ipu.Graph,
+        layout: Layout,
+        traces: int,
+        matrix: bool,
+        folder: Path | None,
+        first_tile: int = 0,
     ) -> None:
         self.graph, self._layout, self._folder = graph, layout, folder
         (self._steps, batch, neurons), target = layout.shape, graph.target
@@ -44,9 +50,15 @@ class Lanes:
         lane = traces * self._steps * (2 if layout.dtype == "half" else 4) + 128
         room = budget // lane
         self._widths, self._tiles = cut_lanes(self._lanes, target.num_tiles, target.workers, room)
+        self._tiles = (first_tile + self._tiles) % target.num_tiles
         self._grids: dict[int, Grid] = {}
         self._edges: dict[str, ipu.Tensor | ipu.Regions] = {}
         self.tensors: dict[str, ipu.Tensor] = {}
+
+    @property
+    def tiles(self) -> np.ndarray:
+        """The tile of each block."""
+        return self._tiles
 
     def _vertex(self, name: str) -> str:
         return vertex(self.graph, name, self._layout.dtype, self._folder)

@@ -35,11 +35,13 @@ class Layer(Lanes):
             from the start, for the caller to fill; building a pass adds its outputs.
     """
 
-    def __init__(self, graph: ipu.Graph, call: Call, folder: Path | None = None) -> None:
+    def __init__(
+        self, graph: ipu.Graph, call: Call, folder: Path | None = None, first_tile: int = 0
+    ) -> None:
         self.call, (_, batch, neurons) = call, call.shape
         used = {*call.given, *call.outputs, *call.saved.values(), "spikes", "v"}
         traces = sum(len(call.shape_of(name)) == 3 for name in used)
-        super().__init__(graph, call, traces, call.neuron.recurrence == "full", folder)
+        super().__init__(graph, call, traces, call.neuron.recurrence == "full", folder, first_tile)
         self._tuned = Tuned(call)
         self._tuned.add_codelets(graph, folder)
         self._recurrence = None

@@ -25,14 +25,16 @@ class ModelLayer(Lanes):
             from the start, for the caller to fill; building a pass adds its outputs.
     """
 
-    def __init__(self, graph: ipu.Graph, call: ModelCall, folder: Path | None = None) -> None:
+    def __init__(
+        self, graph: ipu.Graph, call: ModelCall, folder: Path | None = None, first_tile: int = 0
+    ) -> None:
         self.call, self._source, self._names = call, call.source, call.model.signature
         source, (_, batch, neurons) = call.source, call.shape
         used = [*source.forward * call.forward, *source.backward * call.backward]
         edges = {edge.key: edge for vertex in used for edge in vertex.edges.values()}
         sequences = [edge for edge in edges.values() if edge.rows == "steps"]
         traces = len(sequences) + sum(edge.element != "T" for edge in sequences)
-        super().__init__(graph, call, traces, bool(self._names.matrices), folder)
+        super().__init__(graph, call, traces, bool(self._names.matrices), folder, first_tile)
         together = [self._class_of(vertex) for vertex in (*source.forward, *source.backward)]
         graph.add_codelets(source_file(source.text), vertices=together)
         self._vertex("SumRows")

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from ipu_impl.tiling import ceil_div
 
-#: Instructions for a pair of neurons: one step forward, one step back, and AdamW on a weight each.
-FORWARD, BACKWARD, ADAMW = 24, 48, 36
+#: Instructions for a pair of neurons: one step forward, and one step back.
+FORWARD, BACKWARD = 24, 48
 
 
 def _pairs(width: int) -> int:
@@ -45,8 +45,3 @@ def build(size: int, capacity: int, workers: int) -> int:
 def copy(words: int, workers: int) -> int:
     """One worker moves 16-bit words, two at a time."""
     return workers * (words + 8)
-
-
-def stream(elements: int, instructions: int = 2) -> int:
-    """All workers pass over floats."""
-    return _pairs(elements) * instructions

@@ -11,8 +11,6 @@ import math
 from pathlib import Path
 from typing import Mapping
 
-import numpy as np
-
 import ipu_emulator as ipu
 from ipu_impl.sparse import costs
 from ipu_impl.sparse.builder import Builder
@@ -20,11 +18,11 @@ from ipu_impl.sparse.lists import Lists
 from ipu_impl.sparse.placement import Job, place
 from ipu_impl.sparse.stage import Stage
 from ipu_impl.tiling import round_up
+from ipu_impl.training.loss import add_loss
+from ipu_impl.training.parameters import add_update
 from snnref.spec import Numerics, UsageError
-from snnref.spec.network import LOSSES, Network, whole
+from snnref.spec.network import Network, whole
 from snnref.spec.sparse import Sparsity
-
-FORWARD, BACKWARD, UPDATE = range(3)
 
 
 class Training:
@@ -41,7 +39,8 @@ class Training:
             lists = self._stages[-1].lists
         self._lag = int(not job.sparsity.delay)
         self._ticks = job.network.steps + self._lag * (len(self._stages) - 1) + 1
-        self.programs = [self._forward(), self._backward(), self._update()]
+        parameters = [p for stage in self._stages for p in stage.parameters.values()]
+        self.programs = [self._forward(), self._backward(), add_update(builder, parameters)]
 
     def _forward(self) -> ipu.Program:
         builder, ticks = self._builder, self._ticks
@@ -56,28 +55,9 @@ class Training:
 
     def _loss(self) -> None:
         builder, network, lists = self._builder, self.job.network, self._stages[-1].lists
-
-        def owned(name: str, dtype: str, shape: int | tuple[int, int]) -> ipu.Regions:
-            return builder.handle(
-                name, builder.variable(dtype, lists.owners, shape, name), True
-            ).split()
-
-        self._seeds = owned("seeds", self.job.dtype, (network.steps, network.outputs))
-        fields = {
-            "history": lists.history.split(),
-            "label": owned("labels", "unsigned", 1),
-            "scale": owned("scale", "float", 1),
-            "scores": owned("scores", "float", network.classes),
-            "results": owned("results", "float", network.classes + 1),
-            "seeds": self._seeds,
-            "kind": LOSSES.index(network.loss.kind),
-            "steps": network.steps,
-            "pitch": lists.pitch,
-            "population": network.population,
-            **dict(zip(("right", "wrong"), network.targets)),
-        }
+        fields = {"history": lists.history.split(), "pitch": lists.pitch}
         cycles = costs.copy(8 * network.steps * network.outputs, builder.workers)
-        builder.add("loss", "ListLoss<>", lists.owners, fields, cycles)
+        self._seeds = add_loss(builder, network, "ListLoss<>", lists.owners, fields, cycles).split()
 
     def _backward(self) -> ipu.Program:
         builder, stages, ticks, steps = (
@@ -100,22 +80,6 @@ class Training:
         self._inputs.recall("recall lists", start + self._lag - 1, -1, ticks)
         tick = builder.execute("recall lists", "backward", "weight gradients", "sum gradients")
         return ipu.Sequence(builder.execute("clear gradients"), ipu.Repeat(ticks, tick))
-
-    def _update(self) -> ipu.Program:
-        builder, flags = self._builder, self._builder.nothing("float")
-        parameters = [p for stage in self._stages for p in stage.parameters.values()]
-        settings = builder.variable("float", self._stages[0].tiles[:1], 8, "settings")
-        builder.handle("settings", settings, write=True)
-        if self.job.dtype == "half":  # no weight may change unless every gradient is finite
-            tiles = np.concatenate([parameter.tiles for parameter in parameters])
-            rows, first = builder.variable("float", tiles, builder.workers, "flags"), 0
-            for parameter in parameters:
-                parameter.check(rows[first : first + len(parameter.tiles)])
-                first += len(parameter.tiles)
-            flags = builder.handle("flags", builder.sum_rows("sum flags", rows, tiles, "float"))
-        for parameter in parameters:
-            parameter.update(settings, flags)
-        return builder.execute("check", "sum flags", "AdamW")
 
 
 def target_of(ipus: int, target: ipu.Target | None) -> ipu.Target:

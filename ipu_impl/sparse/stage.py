@@ -13,36 +13,8 @@ from ipu_impl.sparse.builder import INDEX, Builder
 from ipu_impl.sparse.lists import Lists
 from ipu_impl.sparse.placement import MARKED, Place
 from ipu_impl.tiling import ceil_div
+from ipu_impl.training.parameters import Parameter
 from snnref.spec.sparse import SparseLayer
-from snnref.spec.trainer import SLOTS
-
-
-class Parameter:
-    """[tiles, rows, width]: its master, moments and gradient in float, and its working copy."""
-
-    def __init__(self, builder: Builder, name: str, rows: int, place: Place) -> None:
-        self.builder, self.tiles, self.rows = builder, place.tiles, rows
-        shape, self.size = (rows, place.width), rows * place.width
-        self.slots = {}
-        for slot in (*SLOTS, "gradient"):
-            tensor = builder.variable("float", self.tiles, shape, f"{slot}/{name}")
-            self.slots[slot] = builder.handle(f"{slot}/{name}", tensor, slot in SLOTS).split()
-        self.gradient, self.working = self.slots["gradient"], self.slots["parameter"]
-        cycles = costs.stream(self.size)
-        zeros = {"in": builder.nothing("float"), "out": self.gradient, "rows": 0}
-        builder.add("clear gradients", "SumRows<float>", self.tiles, zeros, cycles)
-        if builder.job.dtype == "half":
-            self.working = builder.variable("half", self.tiles, shape, f"working/{name}").split()
-            fields = {"in": self.slots["parameter"], "out": self.working, "rows": 1}
-            builder.add("round weights", "SumRows<half>", self.tiles, fields, cycles)
-
-    def check(self, flags: ipu.Tensor) -> None:
-        fields = {"gradient": self.gradient, "flags": flags.split()}
-        self.builder.add("check", "CheckFinite", self.tiles, fields, costs.stream(self.size, 4))
-
-    def update(self, settings: ipu.Tensor, flags: ipu.Tensor) -> None:
-        fields = {**self.slots, "settings": settings, "flags": flags}
-        self.builder.add("AdamW", "AdamW", self.tiles, fields, costs.stream(self.size, costs.ADAMW))
 
 
 class Stage:
@@ -57,7 +29,7 @@ class Stage:
         self.full, self.diagonal = layer.recurrence == "full", layer.recurrence == "self"
         rows = {"weight": layer.inputs, "bias": 1, "recurrent": layer.size if self.full else 1}
         self.parameters = {
-            kind: Parameter(builder, name, rows[kind], place)
+            kind: Parameter(builder, name, place.tiles, (rows[kind], place.width))
             for kind, name in layer.parameters.items()
         }
         self._shared = self._shared_fields()

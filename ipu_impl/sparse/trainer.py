@@ -12,19 +12,20 @@ import numpy as np
 
 import ipu_emulator as ipu
 from ipu_impl import running
-from ipu_impl.sparse.graph import BACKWARD, FORWARD, UPDATE, Training, target_of
+from ipu_impl.sparse.graph import Training, target_of
 from ipu_impl.sparse.placement import COUNTS, Job, Place, pitch
 from ipu_impl.tiling import round_up
+from ipu_impl.training.resident import BACKWARD, FORWARD, ResidentTrainer
 from snnref.spec import Numerics, UsageError
 from snnref.spec.network import Network, whole
 from snnref.spec.sparse import Sparsity
 from snnref.spec.sparse_lists import SpikeLists
-from snnref.trainer import SLOTS, AdamW, Arrays, Forward, SparseTrainer
+from snnref.trainer import AdamW, Arrays, Forward, SparseTrainer
 
 _INFERENCE_BATCH = 48  # until a training step asks for more
 
 
-class SparseIpuTrainer(SparseTrainer):
+class SparseIpuTrainer(ResidentTrainer, SparseTrainer):
     """Keeps weights, state, gradients and AdamW's moments on the tiles from step to step.
 
     The first batch places the network and loads its graph. A smaller batch is padded. A larger
@@ -74,41 +75,20 @@ class SparseIpuTrainer(SparseTrainer):
         dtype = "half" if self.scaled else "float"
         self._job = Job(network, self.sparsity, 0, 0, dtype, False, self.target, neurons_per_tile)
         self._altered, self._shapes, self._samples = altered, network.parameter_shapes, 0
-        self._engine: Any = None
-        self._host: Arrays = {}  # the state, while no graph is loaded
+        self._host = {}
         #: Where the input's lists and each layer lie, once a batch has been seen.
         self.places: list[Place] = []
         self.start_from(parameters)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_host": self._fetch_state(), "_engine": None}
-
-    def _fetch_state(self) -> Arrays:
-        return {f"{slot}/{name}": self._read(slot, name) for slot in SLOTS for name in self._shapes}
-
-    def close(self) -> None:
-        """Bring the state to the host and free the tiles. A later batch loads them again."""
-        if self._engine is not None:
-            self._host = self._fetch_state()
-            self._engine.close()
-            self._engine = None
-
-    def _read(self, slot: str, name: str) -> np.ndarray:
-        if self._engine is None:
-            return self._host[f"{slot}/{name}"].copy()
-        blocks, shape = self._engine.read(f"{slot}/{name}"), self._shapes[name]
+    def _from_blocks(self, name: str, blocks: np.ndarray) -> np.ndarray:
+        shape = self._shapes[name]
         return blocks.swapaxes(1, 2).reshape(-1, blocks.shape[1])[: shape[0]].reshape(shape)
 
-    def _write(self, slot: str, name: str, value: np.ndarray) -> None:
-        if self._engine is None:
-            self._host[f"{slot}/{name}"] = value
-            return
+    def _to_blocks(self, name: str, value: np.ndarray) -> np.ndarray:
         spot = self.places[int(name.partition(".")[0]) // 2 + 1]
         rows = np.zeros((len(spot.tiles) * spot.width, value[0].size), np.float32)
         rows[: len(value)] = value.reshape(len(value), -1)
-        self._engine.write(
-            f"{slot}/{name}", rows.reshape(-1, spot.width, rows.shape[1]).swapaxes(1, 2)
-        )
+        return rows.reshape(-1, spot.width, rows.shape[1]).swapaxes(1, 2)
 
     def _load(self, batch: int, capacity: int, recording: bool) -> None:
         """Make sure that a graph with room for this is on the tiles."""
@@ -122,16 +102,12 @@ class SparseIpuTrainer(SparseTrainer):
         if job == old and self._engine is not None:
             return
         training: Any = Training(job, self._altered)
-        self.close()
         try:
-            engine = running.start(training.graph, training.programs, self.numerics, self._options)
+            self._start(training.graph, training.programs)
         except ipu.TileMemoryError as error:
             raise UsageError(f"the network does not fit: {error}") from None
-        self._engine, self._job, self.places = engine, job, training.places
-        while self._host:
-            key, value = self._host.popitem()
-            slot, _, name = key.partition("/")
-            self._write(slot, name, value)
+        self._job, self.places = job, training.places
+        self._send_state()
 
     def _padded(self, sequence: np.ndarray, dtype: Any) -> np.ndarray:
         """[T, samples, ...] as the tiles hold it: [batch, T, ...]."""
@@ -148,11 +124,7 @@ class SparseIpuTrainer(SparseTrainer):
         rows[..., :COUNTS] = x.counts[:, first : first + samples]
         rows[..., COUNTS : COUNTS + x.capacity] = x.indices[:, first : first + samples]
         engine.write("input.lists", self._padded(rows, np.uint16))
-        answers = np.full(job.batch, classes, np.uint32)
-        if labels is not None:
-            answers[:samples] = labels
-        engine.write("labels", answers)
-        engine.write("scale", np.full(job.batch, self.loss_scale / samples, np.float32))
+        self._send_labels(labels, samples, job.batch)
         for k, (level, key) in enumerate(zip(self._levels(), self._keys())):
             engine.write(f"{k}.level", np.array([level], np.float32))
             engine.write(f"{k}.key", np.array([key, first], np.uint32))
@@ -181,11 +153,6 @@ class SparseIpuTrainer(SparseTrainer):
         if d_spikes is not None:
             self._engine.write("seeds", self._padded(d_spikes, self.numerics.dtype))
         self._engine.run(BACKWARD)
-
-    def _update(self) -> bool:
-        self._engine.write("settings", np.array(self._adamw(), np.float32))
-        self._engine.run(UPDATE)
-        return not (self.scaled and self._engine.read("flags").any())
 
     def spikes(self, parameters: Arrays, x: SpikeLists, counted: bool) -> np.ndarray:
         """For autograd: the output's spikes under these parameters, from lists that are checked."""

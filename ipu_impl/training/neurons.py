@@ -11,7 +11,7 @@ import numpy as np
 import ipu_emulator as ipu
 from ipu_impl import running
 from ipu_impl.call import Call
-from ipu_impl.layer import Layer
+from ipu_impl.training.cells import add_cells
 from ipu_impl.training.stage import Array, Stage, channels_first, channels_last, stored
 from snnref.spec import Numerics, UsageError
 from snnref.spec.network import Spiking
@@ -28,12 +28,8 @@ class NeuronStage(Stage):
         self, layer: Spiking, steps: int, numerics: Numerics, options: running.Options
     ) -> None:
         super().__init__(numerics)
-        self._neuron, self._steps, self._options = layer.neuron, steps, options
-        self._constants = {
-            k: stored(np.array([v]), numerics).reshape(()) for k, v in layer.constants.items()
-        }
-        self._traces = ("spikes", "v", "i") if layer.neuron.current else ("spikes", "v")
-        self._engines: dict[int, tuple[Call, Any]] = {}
+        self._layer, self._steps, self._options = layer, steps, options
+        self._engines: dict[int, tuple[Any, Any]] = {}
 
     def reseed(self, seed: int) -> None:
         """Start the random bits afresh, which takes new engines."""
@@ -48,19 +44,15 @@ class NeuronStage(Stage):
         while len(self._engines) > kept:
             self._engines.pop(next(iter(self._engines)))[1].close()
 
-    def _load(self, x: Array, parameters: Arrays) -> tuple[Call, Any]:
-        shape = (self._steps, *x.shape[1:])
-        held = len(x) < self._steps and self._neuron.recurrence != "full"
-        inputs = {name: value.shape for name, value in {**self._constants, **parameters}.items()}
-        inputs.update(x=shape[held:], d_spikes=shape)
-        outputs = [*self._traces, *(f"grad_{name}" for name in ("x", *parameters))]
-        dtype = "half" if self.numerics.storage == "fp16" else "float"
-        call, graph = Call.of(self._neuron, shape, dtype, inputs, outputs), ipu.Graph()
-        layer = Layer(graph, running.suited(call, self._options))
+    def _load(self, x: Array) -> tuple[Any, Any]:
+        spiking, shape, graph = self._layer, (self._steps, *x.shape[1:]), ipu.Graph()
+        layer = add_cells(graph, spiking, shape, self.numerics, self._options, self._summed)
         programs = [layer.forward(), layer.backward()]
-        for name in inputs:
+        for name in ("x", "d_spikes", *spiking.learnt):
             graph.create_host_write(name, layer.tensors[name])
-        for name in dict.fromkeys([*outputs, *call.saved.values()]):
+        gradients = [f"grad_{name}" for name in ("x", *spiking.learnt)]
+        saved = layer.call.saved.values() if isinstance(layer.call, Call) else ()
+        for name in dict.fromkeys([*spiking.traces, *gradients, *saved]):
             graph.create_host_read(name, layer.tensors[name])
         try:
             engine = running.start(graph, programs, self.numerics, self._options)
@@ -69,9 +61,7 @@ class NeuronStage(Stage):
                 f"a layer of {list(shape)} (steps, batch, neurons) does not fit one IPU, so use a "
                 f"smaller batch or fewer steps: {error}"
             ) from None
-        for name, value in self._constants.items():
-            engine.write(name, value)
-        return call, engine
+        return layer.call, engine
 
     def _lanes(self, values: Array) -> Array:
         """[T, B, N]. Neurons without parameters of their own can stay in the order of memory."""
@@ -89,13 +79,15 @@ class NeuronStage(Stage):
 
     def forward(self, x: Array, parameters: Arrays) -> Array:
         self._sample, self._held = x.shape[2:], len(x) < self._steps
+        plain = not self._layer.generated and 2 not in self._layer.learnt.values()
+        self._summed = self._held and plain  # whether the tiles sum the gradient
         self._free = len(self._sample) == 3 and not parameters
         x, batch = self._lanes(x), x.shape[1]
         if batch not in self._engines:
             self._release(_ENGINES - 1)
-            self._engines[batch] = self._load(x, parameters)
+            self._engines[batch] = self._load(x)
         self._call, self._engine = self._engines[batch] = self._engines.pop(batch)
-        self._engine.write("x", x[0] if self._call.held else np.broadcast_to(x, self._call.shape))
+        self._engine.write("x", x[0] if self._summed else np.broadcast_to(x, self._call.shape))
         self._parameters = {
             name: stored(value, self.numerics) for name, value in parameters.items()
         }
@@ -109,7 +101,7 @@ class NeuronStage(Stage):
         self._engine.write("d_spikes", self._d_spikes)
         self._engine.run(_BACKWARD)
         grad_x = self._read("grad_x")
-        if self._call.held:
+        if self._summed:
             grad_x = grad_x[None]
         elif self._held:
             grad_x = stored(grad_x.sum(0, np.float32, keepdims=True), self.numerics)
@@ -117,8 +109,8 @@ class NeuronStage(Stage):
 
     def traces(self) -> Arrays:
         """What the latest passes left on the tiles, with ``grad_x`` at every step."""
-        found = {name: self._read(name) for name in (*self._traces, "grad_x")}
-        if self._call.held:
+        found = {name: self._read(name) for name in (*self._layer.traces, "grad_x")}
+        if self._summed:
             found["grad_x"] = self._gradient_of_each_step()
         return {name: self._shaped(trace) for name, trace in found.items()}
 
@@ -126,7 +118,9 @@ class NeuronStage(Stage):
         """The tiles kept only the sum, so run the same backward pass again and keep its terms."""
         _, backward, saved = dataclasses.replace(self._call, held=False).split()
         inputs = {name: self._read(trace) for name, trace in saved.items()}
-        inputs.update(self._constants, d_spikes=self._d_spikes, **self._parameters)
+        for name, value in self._layer.constants.items():
+            inputs[name] = stored(np.array([value]), self.numerics).reshape(())
+        inputs.update(d_spikes=self._d_spikes, **self._parameters)
         runner = running.Runner(running.suited(backward, self._options), self._options)
         with contextlib.closing(runner.engine):
             return runner(**inputs)["grad_x"]

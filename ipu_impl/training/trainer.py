@@ -7,6 +7,7 @@ from typing import Any, Mapping
 import numpy as np
 
 from ipu_impl import running
+from ipu_impl.generated.network import provenance_of
 from ipu_impl.training import learning
 from ipu_impl.training.neurons import NeuronStage
 from ipu_impl.training.stage import Array, Stage, at_limit, stored
@@ -43,6 +44,7 @@ class CodeletTrainer(Trainer):
         self._options = running.Options(place, half, single, checks)
         self.where = (
             f"neurons: {running.where(place)}; synapses, loss and AdamW: NumPy, on the host"
+            f"{provenance_of(network)}"
         )
         self._stages = [self._stage(layer) for layer in network.layers]
         self._slots: dict[str, Arrays] = {slot: {} for slot in SLOTS}

@@ -167,6 +167,14 @@ class Trainer(abc.ABC):
     def _batch(self, x: Any) -> np.ndarray:
         return checked_batch(self.network, x)
 
+    def _adamw(self) -> list[float]:
+        """The next update's constants. Both bias corrections are folded into the last two."""
+        adam, n = self.optimizer, self.updates + 1
+        root = math.sqrt(1 - adam.beta2**n)
+        rates = [adam.beta1, 1 - adam.beta1, adam.beta2, 1 - adam.beta2]
+        step = adam.lr * root / (1 - adam.beta1**n)
+        return [1 / self.loss_scale, *rates, 1 - adam.lr * adam.weight_decay, step, adam.eps * root]
+
     def _advance(self, x: Any, labels: Any, layers: list[Arrays] | None) -> Step:
         x = self._batch(x)
         with interrupts.deferred():  # or the weights could be a step ahead of the counters

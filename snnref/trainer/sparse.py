@@ -117,11 +117,3 @@ class SparseTrainer(Trainer):
 
     def _keys(self) -> list[int]:
         return [self.sparsity.key(self.age, k) for k in range(len(self.layers))]
-
-    def _adamw(self) -> list[float]:
-        """The next update's constants. Both bias corrections are folded into the last two."""
-        adam, n = self.optimizer, self.updates + 1
-        root = math.sqrt(1 - adam.beta2**n)
-        rates = [adam.beta1, 1 - adam.beta1, adam.beta2, 1 - adam.beta2]
-        step = adam.lr * root / (1 - adam.beta1**n)
-        return [1 / self.loss_scale, *rates, 1 - adam.lr * adam.weight_decay, step, adam.eps * root]

@@ -113,6 +113,10 @@ class Engine:
     def _fill(self, tensor: Tensor, values: Any, handle: str) -> None:
         self._window(tensor).write(fitted(values, tensor, handle))
 
+    def reseed(self, seed: int | list[int]) -> None:
+        """Start every worker's random bits afresh. Variables keep their values."""
+        self._open().put(self._image.generators, self._image.random_state(seed))
+
     def write(self, handle: str, values: Any) -> None:
         """Fill the tensor of a host write from an array with as many elements."""
         self._fill(named(self._writes, handle, "host write"), values, handle)

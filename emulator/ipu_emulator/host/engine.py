@@ -38,9 +38,6 @@ class HostEngine(Engine):
         self.floating_point = numerics
         self._open().put(self._image.settings, self._image.rounding(numerics))
 
-    def reseed(self, seed: list[int]) -> None:
-        self._open().put(self._image.generators, self._image.random_state(seed))
-
     def counts(self) -> Array:
         """How often each piece of ``work`` has run."""
         memory = self._open().bytes
