@@ -44,6 +44,49 @@ def test_it_learns_and_says_where_it_ran(train, capsys, backend, numerics):
     assert len(result["losses"]) == 8 * 5 and result["epochs"][-1]["loss"] < 0.5
     output = capsys.readouterr()
     assert "epoch 8/8: loss" in output.err and result["where"] in output.out
+    assert not result["at_chance"] and "chance" not in output.out
+
+
+@pytest.mark.parametrize(
+    "line", [SMALL, "2312-8-10 --data nmnist --steps 4 --epochs 1 --max-activity 0.5"]
+)
+def test_a_run_at_chance_says_so_and_shows_each_layers_rate(train, capsys, line):
+    result, output = train(f"{line} --set threshold=1000"), capsys.readouterr().out
+    assert result["at_chance"] and [layer["rate"] for layer in result["firing"]] == [0, 0]
+    assert "at chance" in output and output.count("firing rate 0 spikes") == 2
+
+
+ADAPTIVE = """
+import snnref
+from snnref.ops import detach, spike
+
+@snnref.model(ranges={"beta": (0, 1), "rho": (0, 1)})
+def alif(x, v, a, spikes, beta, rho=0.9, *, tie="gt"):
+    a = rho * a + (1 - rho) * spikes
+    v = beta * v + x - detach(spikes)
+    z = spike(v - 1 - a, tie=tie, surrogate=lambda e: 1 / (1 + abs(e)) ** 2)
+    return {"v": v, "a": a, "spikes": z}
+"""
+
+
+@pytest.mark.parametrize("backend", ["numba", "emulator"])
+def test_a_model_in_a_file_learns_and_resumes_unless_it_has_changed(
+    train, tmp_path, capsys, backend
+):
+    (tmp_path / "mine.py").write_text(ADAPTIVE)
+    (tmp_path / "other.py").write_text(ADAPTIVE.replace("- 1 - a", "- 1 - 2 * a"))
+    line = f"{SMALL} --backend {backend} --set beta=0.9 --set tie=ge --checkpoint run.npz --neuron"
+    train(f"{line} mine.py:alif --epochs 4")
+    result = train(f"{line} mine.py:alif --epochs 8")
+    assert result["test_accuracy"] > 0.9 and "generated kernel" in result["where"]
+    assert result["recipe"]["network"]["layers"][1]["constants"] == {"beta": 0.9, "rho": 0.9}
+    train(f"{line} other.py:alif --epochs 9", status=2)
+    assert "network.layers[1].neuron.graph is" in capsys.readouterr().err
+
+
+def test_the_flags_of_the_cifar_recipe_reach_the_run(train):
+    result = train(f"{SMALL} --epochs 2 --standardise --anneal")
+    assert result["recipe"]["decay_epochs"] == 2 and 0 < result["standard"]["mean"][0] < 1
 
 
 def test_the_defaults_are_the_recipe(train):
@@ -141,6 +184,9 @@ def test_dropped_spikes_are_reported_and_survive_a_resume(train, capsys):
         ("dsnn --backend os.path:join", "no complete subclass"),
         ("dsnn --lr nan", "lr is a finite number"),
         ("dsnn --set alpha=0.5", "alpha cannot be set"),
+        ("dsnn --neuron sinabs.ALIF", "no default for tau_mem (1 to 32), tau_adapt"),
+        ("dsnn --neuron norse.LSNNCell --ipus 1", "a sparse network holds only a Neuron"),
+        ("2312-8-10 --data nmnist --standardise", "only images can be standardised"),
         ("dsnn --checkpoint-every 5", "needs --checkpoint"),
         ("dsnn --plot run.txt", "a plot is one of"),
         ("dsnn --checkpoint mnist", "cannot write mnist"),

@@ -38,8 +38,22 @@ def test_a_trainer_declines_wider_states(backend):
         ("norse.LSNN", "unknown neuron 'norse.LSNN'.*not a model"),
     ],
 )
-def test_a_network_refuses_a_neuron_that_the_kernels_lack(neuron, words):
-    with pytest.raises(UsageError, match=words):
-        Spiking(neuron)
+def test_a_sparse_network_refuses_a_neuron_that_its_kernels_lack(neuron, words):
     with pytest.raises(UsageError, match=words):
         snnref.check_sparse("numba", neuron)
+
+
+@pytest.mark.parametrize(
+    ("neuron", "constants", "words"),
+    [
+        (step, {}, "'step' cannot be a layer.*@snnref.model"),
+        ("sinabs.ALIF", {}, r"unknown neuron.*snnref.preset\(NAME\)"),
+        (snnref.preset("sinabs.ALIF"), {"tau_mem": 2}, r"no default for tau_adapt \(1 to 32\)"),
+        (snnref.preset("sinabs.ALIF"), {"beta": 0.5}, "beta cannot be set.*tau_mem"),
+        (snnref.preset("sparch.RadLIF"), {"V": 0}, "V cannot be set"),
+        ("paper.lif", {"rho": 0.5}, "rho cannot be set"),
+    ],
+)
+def test_a_layer_names_what_it_cannot_take(neuron, constants, words):
+    with pytest.raises(UsageError, match=words):
+        Spiking(neuron, **constants)

@@ -1,6 +1,7 @@
 """Real backends under the judge of a step, and what is special to the trainer on the codelets."""
 
 import contextlib
+import copy
 import dataclasses
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 
+import ipu_emulator
 from ipu_impl import training
 from snnref.engine import NumbaTrainer
 from snnref.judge.network import judge_step
@@ -62,10 +64,11 @@ def test_overflow_skips_the_step_and_lowers_the_scale_until_it_fits(backend, num
     assert any(trainer.step(*batch).applied for _ in range(12))
 
 
-def test_stochastic_rounding_is_legal_and_resumes_exactly():
+@pytest.mark.parametrize("make", [training.DenseIpuTrainer, training.CodeletTrainer])
+def test_stochastic_rounding_is_legal_and_resumes_exactly(make):
     network = NETWORKS["dense"]
     first, second, nearest = (
-        training.emulator(network, lively(network), None, name)
+        make(network, lively(network), None, name)
         for name in ("ipu-fp16-stochastic", "ipu-fp16-stochastic", "fp16")
     )
     assert judge_step(first, *batch_for(network))
@@ -77,7 +80,7 @@ def test_stochastic_rounding_is_legal_and_resumes_exactly():
     assert np.array_equal(means[0], means[1]) and not np.array_equal(means[0], means[2])
 
 
-def test_the_neurons_run_on_the_tiles_without_torch_numba_or_the_oracle():
+def test_the_whole_step_runs_on_the_tiles_without_torch_numba_or_the_oracle():
     script = """
 import sys
 sys.modules.update(dict.fromkeys(["torch", "numba", "snnref.oracle", "snnref.engine"]))
@@ -93,8 +96,60 @@ trainer.step(np.ones((2, 4)), [0, 1])
 print(runs, trainer.where)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.startswith("[0, 0, 1, 1] neurons: built-in emulator"), done.stderr
-    assert "synapses, loss and AdamW: NumPy, on the host" in done.stdout
+    assert done.stdout.startswith("[0, 1, 2] the whole step: built-in emulator"), done.stderr
+
+
+@pytest.mark.parametrize("numerics", ["fp32", "fp16"])
+def test_no_weight_crosses_to_the_host_between_steps(monkeypatch, numerics):
+    network, handles = NETWORKS["recurrent, mse loss"], set()
+    trainer = training.emulator(network, lively(network), None, numerics)
+    trainer.step(*batch_for(network))
+    before = trainer.parameters()
+
+    def noting(method):
+        return lambda engine, handle, *rest: handles.add(handle) or method(engine, handle, *rest)
+
+    with monkeypatch.context() as patch:
+        for name in ("read", "write", "buffer"):
+            patch.setattr(ipu_emulator.Engine, name, noting(getattr(ipu_emulator.Engine, name)))
+        for size in (5, 2):
+            trainer.step(*batch_for(network, 1, size))
+        trainer.infer(batch_for(network, size=12)[0])
+    assert handles - {"flags"} == {"x", "labels", "scale", "settings", "results"}
+    assert all((before[name] != value).any() for name, value in trainer.parameters().items())
+
+
+@pytest.mark.parametrize("numerics", ["fp32", "fp16"])
+def test_the_whole_step_passes_the_emulators_checks_in_many_ragged_blocks(numerics):
+    layers = (Dense(67), Dense(9), LIF, Dense(131), Spiking("paper.rlif"), Dense(3), LIF)
+    network = Network((3, 23), layers, steps=5, classes=3)
+    with contextlib.closing(
+        training.emulator(network, lively(network), None, numerics, checks=True)
+    ) as trainer:
+        for size in (3, 27):  # the second needs a new graph, and two stretches of rows
+            judgement = judge_step(trainer, *batch_for(network, size=size))
+            assert not judgement.violations, judgement
+            assert all(judgement.outputs[f"{k}.grad_weight"].sharp for k in (0, 1, 3, 5))
+
+
+def test_a_copy_of_a_trainer_on_the_tiles_goes_on_alike():
+    network = NETWORKS["dense"]
+    first = training.emulator(network, lively(network))
+    first.step(*batch_for(network))
+    second = copy.deepcopy(first)
+    for trainer in (first, second):
+        trainer.step(*batch_for(network, 1, 3))
+    assert np.array_equal(first.state()["mean/2.weight"], second.state()["mean/2.weight"])
+
+
+def test_synapses_can_stay_on_the_host():
+    network = NETWORKS["recurrent, mse loss"]
+    with contextlib.closing(
+        Recipe(network, "ipu_impl.training:CodeletTrainer").trainer()
+    ) as trainer:
+        trainer.start_from(lively(network))
+        assert "synapses, loss and AdamW: NumPy, on the host" in trainer.where
+        assert judge_step(trainer, *batch_for(network))
 
 
 def test_a_layer_that_does_not_fit_says_what_to_change():
