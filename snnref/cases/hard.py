@@ -50,7 +50,7 @@ def planned(setup: Setup) -> dict[str, tuple[Shape, Row]]:
     rows = space.every_pair(tuple(free.items())) if paired else space.each_class(free)
     named = {f"pairs-{k}": row for k, row in enumerate(filter(space.is_allowed, rows))}
     outer = {k: own for k, own in free.items() if k in (*AXES, START, MEMORY, CALLS)}
-    outer[MEMORY] = outer.get(MEMORY, ("contiguous",))[:3]  # no aim survives being broadcast
+    outer[MEMORY] = outer.get(MEMORY, ("contiguous",))[:4]  # no aim survives being broadcast
     for aim in aims(setup) if paired else ():
         for k, row in enumerate(space.each_class(outer)):
             named[f"{aim}-{k}"] = {**row, AIM: aim}
@@ -59,10 +59,13 @@ def planned(setup: Setup) -> dict[str, tuple[Shape, Row]]:
         for name, row in named.items()
     }
     for name, shape in sizes.EXTREMES.items():
-        if (not setup.accepts.single or name == "most-steps") and all(
+        if not setup.accepts.single and all(
             sizes.fitted(setup, shape) != known for known, _ in (*rest.values(), *first.values())
         ):
             rest[name] = sizes.fitted(setup, shape), {START: "running"}
+    if "steps-and-neurons" in rest:  # a long run shows what is lost only if the neuron remembers
+        decays = [k for k, own in free.items() if "just under 1" in own and "huge" not in own]
+        rest["steps-and-neurons"][1].update(dict.fromkeys(decays, "mixed"), **{DRIVE: "impulse"})
     rest.update(integer.aimed(setup) if setup.names.integer else _aimed(setup))
     return {**first, **dict(sorted(rest.items(), key=lambda item: _cost(item[1][0])))}
 
