@@ -20,10 +20,10 @@ _SIDE, _ROWS = 64, 128  # the most that a block has of inputs or outputs, and of
 
 
 class Axis(NamedTuple):
-    """``length`` elements in ``count`` blocks of ``size``."""
+    """``length`` elements in ``number`` blocks of ``size``."""
 
     length: int
-    count: int
+    number: int
     size: int
 
     @classmethod
@@ -33,7 +33,7 @@ class Axis(NamedTuple):
 
     @property
     def padded(self) -> int:
-        return self.count * self.size
+        return self.number * self.size
 
 
 ONE = Axis(1, 1, 1)
@@ -47,13 +47,13 @@ class Blocked(NamedTuple):
 
     def parameter(self, placer: Placer, name: str) -> Parameter:
         shape = (self.down.size, self.across.size)
-        tiles = placer.take(self.down.count * self.across.count, 5 * shape[0] * shape[1])
+        tiles = placer.take(self.down.number * self.across.number, 5 * shape[0] * shape[1])
         return Parameter(placer, name, tiles, shape)
 
     def matrix(self, blocks: Any) -> Any:
         """The matrix in a tensor or an array of blocks."""
         down, across = self
-        rows = blocks.reshape(down.count, across.count, down.size, across.size).transpose(
+        rows = blocks.reshape(down.number, across.number, down.size, across.size).transpose(
             0, 2, 1, 3
         )
         return rows.reshape(down.padded, across.padded)[: down.length, : across.length]
@@ -61,7 +61,7 @@ class Blocked(NamedTuple):
     def blocks(self, matrix: np.ndarray) -> np.ndarray:
         down, across = self
         padded = np.pad(matrix, [(0, axis.padded - axis.length) for axis in self])
-        return padded.reshape(down.count, down.size, across.count, across.size).swapaxes(1, 2)
+        return padded.reshape(down.number, down.size, across.number, across.size).swapaxes(1, 2)
 
 
 class Strips:
@@ -70,16 +70,16 @@ class Strips:
     def __init__(self, placer: Placer, dtype: str, rows: Axis, columns: Axis, name: str) -> None:
         self.rows, self.columns, self.name = rows, columns, name
         shape = (rows.size, columns.size)
-        self.tiles = placer.take(columns.count * rows.count, shape[0] * shape[1])
+        self.tiles = placer.take(columns.number * rows.number, shape[0] * shape[1])
         self.stored = placer.variable(dtype, self.tiles, shape, name)
         placer.graph.set_initial_value(self.stored, 0)
         #: Each block's place, in the order of ``tiles``.
-        self.column, self.row = np.indices((columns.count, rows.count)).reshape(2, -1)
+        self.column, self.row = np.indices((columns.number, rows.number)).reshape(2, -1)
 
     @property
     def padded(self) -> ipu.Tensor:
         """[rows, column blocks, columns]"""
-        return self.stored.reshape(self.columns.count, -1, self.columns.size).transpose(1, 0, 2)
+        return self.stored.reshape(self.columns.number, -1, self.columns.size).transpose(1, 0, 2)
 
     @property
     def matrix(self) -> ipu.Tensor:
@@ -112,7 +112,7 @@ class Synapses:
         if bias:
             self.forms["bias"] = Blocked(ONE, self._outputs)
         self.parameters = {k: f.parameter(placer, f"{index}.{k}") for k, f in self.forms.items()}
-        each = ceil_div(rows * max(self._inputs.count, self._outputs.count), placer.tile_count)
+        each = ceil_div(rows * max(self._inputs.number, self._outputs.number), placer.tile_count)
         self._rows = Axis.of(rows, min(round_up(each, GROUP), _ROWS))
         self._sources = {
             kind: self._strips(f"input of {kind}", form.down) for kind, form in self.forms.items()
@@ -149,11 +149,11 @@ class Synapses:
 
     def forward(self) -> tuple[ipu.Program, ipu.Tensor]:
         """The program, and y."""
-        count = self._outputs.count
+        count = self._outputs.number
         terms = [
             (source, p, self.parameters[kind].tensors["working"], p * count + np.arange(count))
             for kind, source in self._sources.items()
-            for p in range(source.columns.count)
+            for p in range(source.columns.number)
         ]
         return self._product("y", self._outputs, terms)
 
@@ -165,8 +165,8 @@ class Synapses:
         sides = {"height": inputs.size, "width": outputs.size}
         fields = {"in": weight.working, "out": turned.split(), **sides}
         placer.add(name, "Transpose<>", weight.tiles, fields)
-        firsts = np.arange(inputs.count) * outputs.count
-        terms = [(self.d_y, q, turned, firsts + q) for q in range(outputs.count)]
+        firsts = np.arange(inputs.number) * outputs.number
+        terms = [(self.d_y, q, turned, firsts + q) for q in range(outputs.number)]
         product, gradient = self._product("grad_x", inputs, terms)
         return ipu.Sequence(placer.execute(name), product), gradient
 
@@ -177,7 +177,7 @@ class Synapses:
             rows = min(_ROWS, self._rows.padded - first)
             for kind, parameter in self.parameters.items():
                 source = self._sources[kind]
-                p, q = np.divmod(np.arange(len(parameter.tiles)), outputs.count)
+                p, q = np.divmod(np.arange(len(parameter.tiles)), outputs.number)
                 fields = {
                     "left": source.pieces(p, first, rows),
                     "right": self.d_y.pieces(q, first, rows),

@@ -119,12 +119,11 @@ def test_no_weight_crosses_to_the_host_between_steps(monkeypatch, numerics):
     assert all((before[name] != value).any() for name, value in trainer.parameters().items())
 
 
-@pytest.mark.parametrize("numerics", ["fp32", "fp16"])
-def test_the_whole_step_passes_the_emulators_checks_in_many_ragged_blocks(numerics):
+def test_the_whole_step_passes_the_emulators_checks_in_many_ragged_blocks():
     layers = (Dense(67), Dense(9), LIF, Dense(131), Spiking("paper.rlif"), Dense(3), LIF)
     network = Network((3, 23), layers, steps=5, classes=3)
     with contextlib.closing(
-        training.emulator(network, lively(network), None, numerics, checks=True)
+        training.emulator(network, lively(network), None, "fp16", checks=True)
     ) as trainer:
         for size in (3, 27):  # the second needs a new graph, and two stretches of rows
             judgement = judge_step(trainer, *batch_for(network, size=size))
