@@ -16,7 +16,9 @@ from snnref.judge.integer import given
 from snnref.tracing import graph
 
 #: The most combinations that are tried: for a layer, and for one neuron that runs them in turn.
-MOST, MOST_IN_TURN = 1 << 20, 1 << 16
+MOST, MOST_IN_TURN = 1 << 20, 1 << 17
+#: The most values of one input that are tried, where the combinations are too many.
+_MOST_ALONE = 1 << 16
 #: The most cases that they may fill, and the most values that those may hold in all.
 _CASES, _VOLUME = 256, 1 << 22
 PART = "the part"
@@ -67,7 +69,7 @@ def sweep_of(setup: Setup) -> Sweep | None:
             if count * math.prod([size[k] for k in (*columns, name)]) <= most:
                 columns.append(name)
         options += [(digits, own, True, count) for own in (columns, []) if count <= most]
-    each = tuple(digit for digit in lanes if 1 < size[digit[0]] <= MOST_IN_TURN)
+    each = tuple(digit for digit in lanes if 1 < size[digit[0]] <= _MOST_ALONE)
     options += [(each, [], False, max(size[name] for name, _ in each))] if each else []
     for digits, columns, jointly, count in options:
         rounds = math.prod(size[name] for name in columns)
