@@ -66,7 +66,7 @@ def planned(setup: Setup) -> dict[str, tuple[Shape, Row]]:
     decays = [k for k, own in free.items() if "just under 1" in own and "huge" not in own]
     mixed = dict.fromkeys(decays, "mixed")
     if "steps-and-neurons" in rest:  # a long run shows what is lost only if the neuron remembers
-        rest["steps-and-neurons"][1].update(mixed, **{DRIVE: "impulse"})
+        rest["steps-and-neurons"][1].update({**mixed, **_idle(setup, free), DRIVE: "impulse"})
     if "most-steps" in rest and setup.numerics.time == "any":  # its bounds grow with the memory
         rest["most-steps"] = sizes.fitted(setup, (4200, 1, 24)), {**rest["most-steps"][1], **mixed}
     rest.update(integer.aimed(setup) if setup.names.integer else _aimed(setup))
@@ -79,10 +79,8 @@ def aims(setup: Setup) -> list[str]:
 
 def _first(setup: Setup, free: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[Shape, Row]]:
     first = {name: (sizes.fitted(setup, shape), row) for name, (shape, row) in _FIRST.items()}
-    # A subnormal is lost beside any term of ordinary size.
-    idle = {name: "0" for name, own in free.items() if "0" in own and _is_idle(setup, name)}
-    for name in ("silence", "subnormal"):
-        first[name] = first[name][0], {**first[name][1], **idle}
+    for name in ("silence", "subnormal"):  # which are lost beside any term of ordinary size
+        first[name] = first[name][0], {**first[name][1], **_idle(setup, free)}
     return first
 
 
@@ -100,8 +98,10 @@ def is_paired(setup: Setup) -> bool:
     return math.prod(sizes.fitted(setup, (1, 1, 1))) <= LARGEST_PAIRED
 
 
-def _is_idle(setup: Setup, factor: str) -> bool:
-    return setup.names.defaults.get(factor.split()[-1]) == 0
+def _idle(setup: Setup, free: Mapping[str, tuple[str, ...]]) -> Row:
+    """Zero for each parameter that is zero by default."""
+    zero = [space.parameter(name) for name, value in setup.names.defaults.items() if value == 0]
+    return {factor: "0" for factor in zero if "0" in free.get(factor, ())}
 
 
 def _cost(shape: Shape) -> int:

@@ -66,7 +66,8 @@ class Evidence:
         for name, coverage in judgement.outputs.items():
             if name in self.proven or not coverage.sharp + coverage.exact:
                 continue
-            if not coverage.mostly_seen or not trial.outputs[name].any():
+            seen = coverage.mostly_seen or 10 * coverage.sharp >= coverage.elements
+            if not seen or not trial.outputs[name].any():
                 continue
             if trial.case.inputs["x"].size > _SMALL:
                 self.witnesses.setdefault(name, trial)

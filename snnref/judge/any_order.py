@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from snnref.judge.arithmetic import Rounded
-from snnref.judge.ball import Array, Ball, Terms
+from snnref.judge.ball import Array, Ball, Terms, unrounded_product
 from snnref.spec import Numerics
 
 #: The roundings that each step adds to a power of the decay.
@@ -25,7 +25,8 @@ class AnyOrder(Rounded):
     def __init__(self, numerics: Numerics, steps: int) -> None:
         super().__init__(numerics)
         # A scan rounds twice on each of up to 2·log₂ T levels; a convolution adds T terms.
-        self.grouping = (2 * math.log2(steps) + 4) * self.eps + steps * min(self.eps_sum, self.eps)
+        levels = min(2 * math.log2(steps) + 4, steps)
+        self.grouping = levels * self.eps + steps * min(self.eps_sum, self.eps)
         self.masses: dict[str, tuple[Array, Array]] = {}
         #: All input so far. A power that underflows errs by η times the input that it multiplies.
         self.inputs: Any = 0.0
@@ -42,8 +43,20 @@ class AnyOrder(Rounded):
     def _regrouped(self, value: Ball, terms: Terms) -> Ball:
         """Some grouping of the terms may overflow, although their sum does not."""
         inherited, new = self._mass(terms)
-        allowance = self.grouping * (inherited + new * (inherited > 0)) + 2 * self.eta * self.inputs
+        of_new = self.grouping * new * (inherited > 0)
+        if self.numerics.rounding == "nearest":  # an addition errs by no more than what it adds
+            of_new = np.minimum(of_new, (1 + self.grouping) * inherited)
+        allowance = self.grouping * inherited + of_new + 2 * self.eta * self.inputs
         return self._at_risk(value.widened(allowance), np.asarray(inherited + new + allowance))
+
+    def product(self, a: Ball, b: Ball) -> Ball:
+        """A decay of 1 rounds nothing, so such a neuron's longest memory can still be judged."""
+        ones = [x.c == 1 for x in (a, b) if x.steady and x.r is None]
+        rounded = super().product(a, b)
+        if not ones or rounded.r is None:
+            return rounded
+        r = np.where(ones[0], unrounded_product(a, b).spread, rounded.r)
+        return Ball(rounded.c, r, rounded.depth, rounded.risk, rounded.slopes, rounded.factors)
 
     def sum(self, terms: Terms, stored: bool = True) -> Ball:
         return self._regrouped(super().sum(terms, stored), terms)
@@ -59,7 +72,9 @@ class AnyOrder(Rounded):
             # Every power of a decay of 1 is exact.
             decays = inherited != self.masses[symbol][1] if len(self.masses) == 1 else True
             powers = _PER_POWER * self.eps * inherited * decays + self.eta
-            carried[symbol] = Rounded.sum(self, terms[symbol]).widened(powers).named(symbol)
+            carried[symbol] = (
+                self._sum(terms[symbol], free=1, least=0).widened(powers).named(symbol)
+            )
             masses[symbol] = (carried[symbol].r, inherited + new)
             self.inputs = self.inputs + new
         self.masses = masses

@@ -12,7 +12,7 @@ from snnref.judge.bias import Residuals
 from snnref.judge.verdict import Coverage, Judgement, Violation
 from snnref.spec import Numerics
 
-#: A sequence is judged throughout if each of this many stretches of it has a sharp value.
+#: A sequence is judged throughout if each of this many stretches of it has a value that is not blind.
 _STRETCHES = 8
 
 
@@ -44,7 +44,7 @@ class Scorer:
         self.spoiled: Mapping[str, Array] = {}
         self.first: dict[str, Violation] = {}
         self.residuals = {name: Residuals() for name in unbiased if name in outputs}
-        #: For each sequence, the steps at which some value was judged sharply.
+        #: For each sequence, the steps at which some value was not blind.
         self.sharp = {k: np.zeros(len(v), bool) for k, v in outputs.items() if v.ndim == 3}
 
     def value(self, name: str, at: tuple[slice, ...], allowed: Ball) -> None:
@@ -79,11 +79,11 @@ class Scorer:
         if not worst <= 1:
             self._blame(name, at, ~(error <= r), value, c - r, c + r)
         coverage.worst = max(coverage.worst, math.inf if not worst < 1e100 else worst)
-        informative, sharp = size > 0, 25 * r < size
+        informative, sharp, blind = size > 0, 25 * r < size, 10 * r > size
         coverage.informative += int(np.count_nonzero(informative))
-        coverage.blind += int(np.count_nonzero(informative & (10 * r > size)))
+        coverage.blind += int(np.count_nonzero(informative & blind))
         coverage.sharp += int(np.count_nonzero(sharp))
-        self._mark(name, at, sharp)
+        self._mark(name, at, informative & ~blind)
         if name in self.residuals:
             self.residuals[name].add((share * np.sign(value - c))[sharp], c[sharp])
 

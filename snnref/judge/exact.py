@@ -68,7 +68,11 @@ class Exact(Rounded):
         return value
 
     def derived(self, value: Ball, roundings: Array, exact_if_power_of_two: bool) -> Ball:
-        exact = (roundings == 0) | (exact_if_power_of_two & is_power_of_two(value.c))
+        # A leak of 0 comes from an infinite time constant, which saturation makes finite.
+        unrounded = (roundings == 0) & (
+            self.numerics.overflow != "saturate" or not exact_if_power_of_two
+        )
+        exact = unrounded | (exact_if_power_of_two & is_power_of_two(value.c))
         return Ball(value.c, np.minimum(value.spread, 1) + ~exact)
 
     def product(self, a: Ball, b: Ball) -> Ball:
