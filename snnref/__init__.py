@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from snnref import ops, strategies
+    from snnref.adapters.nir_export import to_nir
+    from snnref.adapters.nir_graphs import from_nir
     from snnref.adapters.pytorch import from_torch
     from snnref.conformance.result import CheckFailed, Result
     from snnref.conformance.run import check
@@ -37,6 +39,7 @@ __all__ = [
     "check",
     "check_sparse",
     "check_sparse_kernel",
+    "from_nir",
     "from_torch",
     "judge_step",
     "judge_trace",
@@ -46,6 +49,7 @@ __all__ = [
     "simulate",
     "sparse_trainer",
     "strategies",
+    "to_nir",
 ]
 
 _HOMES = {
@@ -57,6 +61,7 @@ _HOMES = {
     "check": "snnref.conformance.run",
     "check_sparse": "snnref.sparse",
     "check_sparse_kernel": "snnref.sparse",
+    "from_nir": "snnref.adapters.nir_graphs",
     "from_torch": "snnref.adapters.pytorch",
     "judge_step": "snnref.judge.network",
     "judge_trace": "snnref.judge",
@@ -64,6 +69,7 @@ _HOMES = {
     "preset": "snnref.models",
     "simulate": "snnref.oracle",
     "sparse_trainer": "snnref.sparse",
+    "to_nir": "snnref.adapters.nir_export",
 }
 
 

@@ -81,6 +81,8 @@ class Scorer:
             self.residuals[name].add((share * np.sign(value - c))[informative], c[informative])
 
     def spikes(self, at: tuple[slice, ...], allowed: Ball, ties: Array | None) -> None:
+        if "spikes" not in self.outputs:
+            return
         z, coverage = self.outputs["spikes"][at].astype(np.float64), self.coverage["spikes"]
         allowed = allowed.spread_to(z.shape)
         r = allowed.radius
@@ -101,7 +103,7 @@ class Scorer:
 
     def judgement(self) -> Judgement:
         violations = [self.first[name] for name in self.outputs if name in self.first]
-        spikes = self.coverage["spikes"]
+        spikes = self.coverage.get("spikes", Coverage())
         spikes.blind -= min(spikes.ties, spikes.blind)
         for name, residuals in self.residuals.items():
             bias, limit = residuals.bias(), residuals.limit

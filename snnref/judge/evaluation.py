@@ -40,13 +40,13 @@ class Constants:
 
 
 class Evaluation:
-    """One graph's values over some steps. ``read`` gives the value of a leaf."""
+    """One graph's values over some steps. ``read`` gives a leaf's value, or its terms."""
 
     def __init__(
         self,
         arithmetic: Rounded,
         constants: Constants,
-        read: Callable[[str], Ball],
+        read: Callable[[str], Ball | Terms],
         shape: tuple[int, ...],
     ) -> None:
         self.arithmetic, self.constants, self.read, self.shape = arithmetic, constants, read, shape
@@ -73,7 +73,8 @@ class Evaluation:
         return Bit(found.c, found.r) if node in self.constants.binary else found
 
     def _leaf(self, node: Node) -> Terms:
-        return [self.constants.values.get(node.detail) or self.read(node.detail)]
+        found = self.constants.values.get(node.detail) or self.read(node.detail)
+        return found if isinstance(found, list) else [found]
 
     def _constant(self, node: Node) -> Terms:
         value = np.float64(node.detail)

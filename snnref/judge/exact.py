@@ -8,7 +8,7 @@ rounding mode or flushing can change such a result, so a backend must match it t
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 
@@ -103,6 +103,19 @@ class Exact(Rounded):
         quantum = np.where(size > 0, lowest_bit(vector.c).min(-1)[..., None] * matrix.quantum, 0)
         r = np.where((size == 0) | (quantum >= self.tiny), r, np.inf)
         # Σ⁺, Σ⁻ and ±q tell an enclosing sum all that it needs about the products.
+        return [Ball((c + size) / 2, r), Ball((c - size) / 2), Ball(quantum), Ball(-quantum)]
+
+    def products(self, form: Callable[[Array, Array], Array], a: Ball, weight: Ball) -> Terms:
+        """As :meth:`dot`, for any bilinear ``form`` of [T, B, ...] values and weights."""
+        c, size = form(a.c, weight.c), form(abs(a.c), abs(weight.c))
+        finest = lowest_bit(a.c).reshape(*c.shape[:2], -1).min(-1) * lowest_bit(weight.c).min()
+        quantum = np.where(size > 0, finest.reshape(*finest.shape, *[1] * (c.ndim - 2)), 0)
+        known = (size == 0) | (quantum >= self.tiny)
+        if a.radius.any():
+            known &= form(1.0 * (a.radius != 0), weight.size) == 0
+        if weight.radius.any():
+            known &= form(abs(a.c), weight.radius) == 0
+        r = np.where(known, 0, np.inf)
         return [Ball((c + size) / 2, r), Ball((c - size) / 2), Ball(quantum), Ball(-quantum)]
 
     def quantum(self, terms: Terms) -> Array:

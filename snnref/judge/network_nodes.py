@@ -8,12 +8,14 @@ afresh from the record. So no error travels, and a cycle needs only a recorded n
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any, Mapping
 
 import numpy as np
 
 from snnref.judge import network_bounds as bounds
 from snnref.judge.arithmetic import Array, Ball, Rounded, Terms
+from snnref.judge.exact import Exact
 from snnref.judge.network_lists import judge_lists
 from snnref.judge.network_sheet import Sheet
 from snnref.judge.trace import judge_trace
@@ -22,6 +24,9 @@ from snnref.oracle import network_parts as oracle
 from snnref.spec.network import MaxPool, Network, Spiking
 from snnref.spec.sparse_lists import LIST_FIELDS, SpikeLists
 from snnref.spec.training import Arrays
+
+#: A node is asked for all steps at once, unless its target follows it through time.
+EVERY = slice(None)
 
 
 @dataclasses.dataclass
@@ -68,8 +73,11 @@ class Node:
         self.sources.append(source)
         source.targets.append(self)
 
-    def incoming(self) -> Ball:
-        return self._sum([term for source in self.sources for term in source.output()])
+    def heard(self, steps: slice = EVERY) -> Terms:
+        return [term for source in self.sources for term in source.output(steps)]
+
+    def incoming(self, steps: slice = EVERY) -> Ball:
+        return self._sum(self.heard(steps))
 
     def arriving(self) -> Ball:
         return self._sum([term for target in self.targets for term in target.gradient()])
@@ -77,9 +85,9 @@ class Node:
     def _sum(self, terms: Terms) -> Ball:
         return self.graph.storage.sum(terms, stored=False)
 
-    def output(self) -> Terms:
+    def output(self, steps: slice) -> Terms:
         """Left as terms, since a backend may add them and other nodes' in any order."""
-        return [self.incoming()]
+        return [self.incoming(steps)]
 
     def gradient(self) -> Terms:
         """What it sends back to each source."""
@@ -97,8 +105,8 @@ class Input(Node):
         super().__init__()
         self.x = x
 
-    def output(self) -> Terms:
-        return [self.graph.storage.given(self.x)]
+    def output(self, steps: slice) -> Terms:
+        return [self.graph.storage.given(self.x[steps])]
 
 
 class Cotangent(Node):
@@ -141,8 +149,8 @@ class Recorded(Node):
         allowed = bounds.moved(allowed, lambda each: each.reshape(-1, *array.shape[1:]))
         graph.sheet.expect(self.part.prefix + name, array, allowed, graph.storage)
 
-    def output(self) -> Terms:
-        return [self.graph.storage.given(self._read(self.value))]
+    def output(self, steps: slice) -> Terms:
+        return [self.graph.storage.given(self._read(self.value)[steps])]
 
     def gradient(self) -> Terms:
         assert self.adjoint
@@ -214,14 +222,19 @@ class Synapses(Node):
         self.part, self.linear, self.sums, self.kind = part, linear, sums, kind
         self.weight, self.bias = values[kind], values.get("bias")
 
-    def output(self) -> Terms:
-        storage = self.graph.storage
-        y = bounds.products(storage, self.linear.apply, self.incoming(), storage.given(self.weight))
-        return [y] if self.bias is None else [y, storage.given(self.linear.spread(self.bias))]
+    def output(self, steps: slice) -> Terms:
+        storage, x, (weight, *bias) = self.graph.storage, self.incoming(steps), self._given
+        if isinstance(storage, Exact):
+            return [*storage.products(self.linear.apply, x, weight), *bias]
+        return [bounds.products(storage, self.linear.apply, x, weight), *bias]
+
+    @functools.cached_property
+    def _given(self) -> Terms:
+        bias = [] if self.bias is None else [self.linear.spread(self.bias)]
+        return [self.graph.storage.given(array) for array in (self.weight, *bias)]
 
     def gradient(self) -> Terms:
-        storage = self.graph.storage
-        weight = storage.given(self.weight)
+        storage, weight = self.graph.storage, self._given[0]
         return [bounds.products(storage, self.linear.grad_x, self.arriving(), weight)]
 
     def judge_backward(self) -> None:
@@ -240,8 +253,8 @@ class Pool(Node):
         super().__init__()
         self.layer = layer
 
-    def output(self) -> Terms:
-        return [bounds.pooled(self.layer, self.incoming())]
+    def output(self, steps: slice) -> Terms:
+        return [bounds.pooled(self.layer, self.incoming(steps))]
 
     def gradient(self) -> Terms:
         return [bounds.unpooled(self.layer, self.incoming(), self.arriving())]
@@ -259,8 +272,8 @@ class Hold(Node):
 class Delay(Node):
     """Passes on the value of the step before."""
 
-    def output(self) -> Terms:
-        return [bounds.moved(self.incoming(), lambda array: oracle.delayed(array, 1))]
+    def output(self, steps: slice) -> Terms:
+        return [bounds.moved(self.incoming(), lambda array: oracle.delayed(array, 1)[steps])]
 
     def gradient(self) -> Terms:
         return [bounds.moved(self.arriving(), lambda array: oracle.delayed(array, -1))]
@@ -273,8 +286,8 @@ class Lists(Node):
         super().__init__()
         self.part, self.lists, self.level, self.survivors = part, lists, level, survivors
 
-    def output(self) -> Terms:
-        return [Ball(self.lists.spikes().astype(np.float64))]
+    def output(self, steps: slice) -> Terms:
+        return [Ball(self.lists.spikes()[steps].astype(np.float64))]
 
     def gradient(self) -> Terms:
         listed = self.lists.listed()

@@ -18,13 +18,14 @@ from snnref.judge.verdict import Judgement, Violation
 from snnref.models import Described, model_of
 from snnref.spec import Numerics, UsageError
 from snnref.spec.errors import unknown
+from snnref.spec.graph import Graph
 from snnref.spec.signature import Signature, real_array
 from snnref.tracing.graph import ordered
 from snnref.tracing.model import Model
 
 
 def judge_trace(
-    neuron: Described,
+    neuron: Described | Graph,
     trace: Mapping[str, Any],
     numerics: str | Numerics = "fp32",
     *,
@@ -33,7 +34,8 @@ def judge_trace(
     """Ask whether each step of a recorded run is a legal rounding of the equations.
 
     Args:
-        neuron: a :class:`Neuron`, a model, or a preset's name.
+        neuron: a :class:`Neuron`, a model, a preset's name, or a graph from ``from_nir``, whose
+            trace holds ``x`` and any of ``NODE.spikes``, ``NODE.v`` and ``NODE.i``.
         trace: the inputs and the outputs, by name. ``x``, ``spikes`` and the parameters that have
             no default are required; each other output that is present is judged too. Any real
             dtype will do.
@@ -43,6 +45,12 @@ def judge_trace(
     Raises:
         UsageError: for an unknown name, or an input that is missing, misshapen or not finite.
     """
+    if isinstance(neuron, Graph):
+        from snnref.judge.graph import judge_graph  # which judges its nodes with this module
+
+        if bias_test:
+            raise UsageError("the test for biased rounding takes one layer, not a graph")
+        return judge_graph(neuron, trace, numerics).judgement
     return _judge(model_of(neuron), trace, Numerics.named(numerics), bias_test, impatient=False)
 
 

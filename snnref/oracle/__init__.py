@@ -6,26 +6,36 @@ from typing import Any
 
 import numpy as np
 
+from snnref.adapters.nir_graphs import from_nir, is_graph
 from snnref.models import Described, model_of, preset
 from snnref.oracle import layer
+from snnref.oracle.graph import simulate_graph
 from snnref.oracle.model import simulate_model
+from snnref.spec.conventions import CONVENTIONS
+from snnref.spec.graph import Graph
 from snnref.spec.neuron import CHOICES, Neuron
 
 __all__ = ["simulate"]
 
 
-def simulate(neuron: Described, **inputs: Any) -> dict[str, np.ndarray]:
-    """Run a layer in fp64.
+def simulate(neuron: Described | Graph, **inputs: Any) -> dict[str, np.ndarray]:
+    """Run a layer, or a NIR graph, in fp64.
 
     Args:
-        neuron: a :class:`Neuron`, a model, or a preset's name.
+        neuron: a :class:`Neuron`, a model, or a preset's name. Or a graph: one from
+            ``from_nir``, a ``nir.NIRGraph`` or a ``.nir`` file, which takes ``x`` and ``dt``.
         **inputs: ``x`` of shape [T, B, N], the parameters, and any starting state and cotangents.
             A parameter that is not given has its default, and the rest is 0.
 
     Returns:
         ``spikes`` and each state. Given a cotangent, also the gradient of ``x``, of each
-        parameter and of the starting state, shaped as its input is.
+        parameter and of the starting state, shaped as its input is. For a graph: ``NODE.spikes``,
+        ``NODE.v`` and ``NODE.i`` of each neuron node, and ``NODE.y`` of each Output.
     """
+    if is_graph(neuron):
+        chosen = {name: inputs.pop(name) for name in ("dt", *CONVENTIONS) if name in inputs}
+        return simulate_graph(from_nir(neuron, **chosen), inputs)
+    assert not isinstance(neuron, Graph)
     found = preset(neuron)
     if isinstance(found, Neuron) and found.surrogate in CHOICES["surrogate"]:
         return layer.simulate(found, **inputs)  # by hand, so that it can witness the tracer

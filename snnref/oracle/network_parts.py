@@ -10,6 +10,7 @@ from typing import Any, Iterator
 
 import numpy as np
 
+from snnref.spec.graph_nodes import Window
 from snnref.spec.network import Conv, Dense, MaxPool, Network
 from snnref.spec.training import AdamW
 
@@ -91,6 +92,39 @@ class DiagonalMap:
 
     def grad_weight(self, d_y: Array, x: Array) -> Array:
         return (d_y * x).sum((0, 1))
+
+
+class MatrixMap:
+    """A graph's matrix, or stack of matrices, on the last axis. A graph has no backward pass."""
+
+    def apply(self, x: Array, weight: Array) -> Array:
+        return x @ weight.T if weight.ndim == 2 else (weight @ x[..., None])[..., 0]
+
+    def spread(self, bias: Array) -> Array:
+        return bias
+
+
+class WindowMap(MatrixMap):
+    """A graph's convolution or pool, on any number of axes, with dilation and groups."""
+
+    def __init__(self, window: Window) -> None:
+        self.window = window
+
+    def apply(self, x: Array, weight: Array) -> Array:
+        size, stride, dilation, padding, groups = self.window
+        padded = np.pad(x, [(0, 0)] * 3 + list(padding))
+        sides = [
+            (side - d * (k - 1) - 1) // s + 1
+            for side, k, s, d in zip(padded.shape[3:], size, stride, dilation)
+        ]
+        taps = np.empty((*x.shape[:3], *size, *sides))
+        for place in np.ndindex(*size):
+            met = (slice(k * d, None, s) for k, s, d in zip(place, stride, dilation))
+            pixels = padded[(..., *met)][(..., *map(slice, sides))]
+            taps[(slice(None),) * 3 + place] = pixels
+        rows = weight.reshape(groups, len(weight) // groups, -1)
+        y = rows @ taps.reshape(*x.shape[:2], groups, rows.shape[-1], -1)
+        return y.reshape(*x.shape[:2], -1, *sides)
 
 
 def linear_map(layer: Dense | Conv, shape: tuple[int, ...]) -> DenseMap | ConvMap:
