@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from snnref import ops, strategies
+    from snnref.adapters.jax import from_jax
     from snnref.adapters.nir_export import to_nir
     from snnref.adapters.nir_graphs import from_nir
     from snnref.adapters.pytorch import from_torch
@@ -39,6 +40,7 @@ __all__ = [
     "check",
     "check_sparse",
     "check_sparse_kernel",
+    "from_jax",
     "from_nir",
     "from_torch",
     "judge_step",
@@ -61,6 +63,7 @@ _HOMES = {
     "check": "snnref.conformance.run",
     "check_sparse": "snnref.sparse",
     "check_sparse_kernel": "snnref.sparse",
+    "from_jax": "snnref.adapters.jax",
     "from_nir": "snnref.adapters.nir_graphs",
     "from_torch": "snnref.adapters.pytorch",
     "judge_step": "snnref.judge.network",

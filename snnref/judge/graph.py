@@ -34,7 +34,7 @@ class Findings(NamedTuple):
 def judge_graph(graph: Graph, trace: Mapping[str, Any], numerics: str | Numerics) -> Findings:
     """Ask whether each recorded step of each node is a legal rounding of its equations."""
     numerics, parts = network_numerics(numerics, UsageError), circuit(graph)
-    records = at_their_sources(graph, parts, graph.split(trace))
+    records = at_their_sources(graph, graph.split(trace))
     reached = graph.upstream(name for name in records if name not in graph.inputs)
     parts = {name: part for name, part in parts.items() if name in reached}
     bounded, proving = (network.Graph(kind(numerics), Sheet()) for kind in (Rounded, Exact))
@@ -65,12 +65,12 @@ def node_of(output: str) -> str:
     return output.rpartition(".")[0]
 
 
-def at_their_sources(graph: Graph, parts: Mapping[str, Part], records: Records) -> Records:
+def at_their_sources(graph: Graph, records: Records) -> Records:
     """A record of an Output that only repeats a neuron node is a record of that node."""
     found = {name: dict(own) for name, own in records.items()}
     for name in (name for name in records if "y" in records[name]):
         origin = name
-        while parts[origin] is None and [wire.lag for wire in graph.wires[origin]] == [0]:
+        while graph.nodes[origin].passes_on and [w.lag for w in graph.wires[origin]] == [0]:
             origin = graph.wires[origin][0].source
         what = graph.nodes[origin].traces[0]
         if graph.nodes[origin].is_neuron and what not in found.get(origin, {}):

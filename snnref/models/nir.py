@@ -49,7 +49,7 @@ def _node(
         return {"spikes": spike(0 * x - 1), **current, "v": integrated(v)}
     if compare == "previous":
         z = fire(v)
-        v = after(z, integrated(v))
+        v = after(z, integrated(v)) if reset_at == "after_input" else integrated(after(z, v))
     elif reset_at == "after_input":
         v = after(spikes, integrated(v))
         z = fire(v)

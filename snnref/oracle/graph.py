@@ -37,6 +37,8 @@ def run_graph(graph: Graph, given: Records, wanted: Collection[str]) -> Records:
     }
     with np.errstate(all="ignore"):
         for t in range(steps):
+            for name in run.early:
+                run.fire(name, t, given.get(name, {}).get("spikes"))
             for name in run.parts:
                 values = run.step(name, t)
                 for each, array in found.get(name, {}).items():
@@ -62,21 +64,25 @@ class _Run:
         self.memory = 1 + max((w.lag for wires in graph.wires.values() for w in wires), default=0)
         self.said: dict[str, dict[int, Array]] = {name: {} for name in self.parts}
         self.queued: dict[str, dict[int, Array]] = {name: {} for name in self.parts}
-        self.rest: dict[str, Array] = {}
-        for name, part in self.parts.items():
+        self.early = [name for name in self.parts if graph.fires_first(name)]
+        self.rest = {name: np.zeros(shape) for name, shape in self.gives.items()}
+        for name in (k for k, part in self.parts.items() if not isinstance(part, (Population, Lag))):
             x = np.zeros(self.takes[name])
             for wire in (wire for wire in graph.wires[name] if not wire.lag):
                 x = x + self.rest[wire.source].reshape(x.shape)
-            holds = isinstance(part, (Population, Lag))
-            self.rest[name] = np.zeros(x.shape) if holds else self._stateless(name, x)
+            self.rest[name] = self._stateless(name, x)
+
+    def fire(self, name: str, t: int, given: Array | None) -> None:
+        """The spikes of a node that does not wait for its input."""
+        own = self.cells[name].step(self.states[name], {"x": 0.0})["spikes"]
+        self.said[name][t] = own if given is None else given[t]
 
     def step(self, name: str, t: int) -> dict[str, Array]:
         part, x = self.parts[name], np.zeros(self.takes[name])
         for source, lag, rest in self.graph.wires[name]:
             if t >= lag or rest:
-                x = x + (self.said[source][t - lag] if t >= lag else self.rest[source]).reshape(
-                    x.shape
-                )
+                heard = self.said[source][t - lag] if t >= lag else self.rest[source]
+                x = x + heard.reshape(x.shape)
         if isinstance(part, Population):
             return self.cells[name].step(self.states[name], {"x": x.reshape(len(x), -1)})
         if isinstance(part, Lag):

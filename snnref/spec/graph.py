@@ -109,14 +109,25 @@ class Graph:
     def wires(self) -> dict[str, list[Wire]]:
         """What feeds each node, in an order in which one step can be computed."""
         lags = {edge: self._chosen_lag(*edge) for edge in self.edges}
-        order = _depth_first(self.order, [edge for edge in self.edges if not lags[edge]])
+        waits = [edge for edge in self.edges if not lags[edge] and not self.fires_first(edge[0])]
+        order = _depth_first(self.order, waits)
         place, rest = {name: k for k, name in enumerate(order)}, self.choice("feedback") == "rest"
 
         def wire(source: str, target: str) -> Wire:
-            closes = not lags[source, target] and place[source] >= place[target]
+            closes = (source, target) in waits and place[source] >= place[target]
             return Wire(source, 1, rest) if closes else Wire(source, lags[source, target])
 
         return {name: [wire(source, name) for source in self.sources(name)] for name in order}
+
+    @property
+    def closing(self) -> list[Edge]:
+        """The edges that are a step late because they close a cycle."""
+        late = [(wire.source, name) for name in self.wires for wire in self.wires[name] if wire.lag]
+        return [edge for edge in late if not self._chosen_lag(*edge)]
+
+    def fires_first(self, name: str) -> bool:
+        """Whether a node's spikes follow from the step before, so that no cycle waits for them."""
+        return self.nodes[name].fires and self.choice("compare", name) == "previous"
 
     def _chosen_lag(self, source: str, target: str) -> int:
         node, delay = self.nodes[source], self.choice("delay")

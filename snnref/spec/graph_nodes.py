@@ -69,6 +69,10 @@ class GraphNode:
         return "v_threshold" in self.values
 
     @property
+    def passes_on(self) -> bool:
+        return self.kind in ("Output", "Flatten", PORT)
+
+    @property
     def traces(self) -> tuple[str, ...]:
         """What a trace may record of it. The first is what it puts out."""
         if not self.is_neuron:
