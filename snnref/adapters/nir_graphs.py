@@ -86,12 +86,16 @@ def _read(path: Path) -> dict[str, Any]:
         with h5py.File(path, "r") as file:
             if not isinstance(file.get("node"), h5py.Group):
                 raise ValueError("it holds no NIR graph")
-            size = sum(_sizes(file["node"]))
-            if size > MAX_BYTES:
-                raise ValueError(f"it unpacks to {size >> 30} GiB, over {MAX_BYTES >> 30}")
+            check_size(file)
             return serialization.hdf2dict(file["node"])
     except (OSError, ValueError, KeyError, RuntimeError, TypeError) as error:
         raise UsageError(f"cannot read {path}: {getattr(error, 'strerror', '') or error}") from None
+
+
+def check_size(file: Any) -> None:
+    size = sum(_sizes(file))
+    if size > MAX_BYTES:
+        raise ValueError(f"it unpacks to {size >> 30} GiB, and the limit is {MAX_BYTES >> 30}")
 
 
 def _sizes(group: Any) -> Iterator[int]:
@@ -101,6 +105,8 @@ def _sizes(group: Any) -> Iterator[int]:
         if not isinstance(group.get(name, getlink=True), h5py.HardLink):
             raise ValueError(f"{group.name}/{name} is a link, and links are not followed")
         item = group[name]
+        if isinstance(item, h5py.Dataset) and (item.external or item.is_virtual):
+            raise ValueError(f"{item.name} refers to data that is not in this file")
         yield from _sizes(item) if isinstance(item, h5py.Group) else [getattr(item, "nbytes", 0)]
 
 

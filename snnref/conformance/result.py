@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import shlex
 from pathlib import Path
+from typing import Callable, NamedTuple
 
 import numpy as np
 
@@ -24,17 +25,38 @@ class Failure:
         found: the case as it was first run. ``shrunk`` is the smallest that fails in the same way.
         saved: the file that holds the shrunk case and what the backend returned for it.
         diagnosis: which other conventions or constants would explain the outputs.
+        band: the wrong neuron's bounds on a state, if they do not follow from ``found`` alone.
     """
 
     found: Trial
     shrunk: Trial
     saved: Path | None = None
     diagnosis: tuple[str, ...] = ()
+    band: Callable[[str], tuple[np.ndarray, np.ndarray]] | None = None
 
     @property
     def violation(self) -> Violation:
         assert self.shrunk.violation is not None
         return self.shrunk.violation
+
+
+class NodeResult(NamedTuple):
+    """One node of a graph.
+
+    Attributes:
+        judged: what the trace records of it. ``hidden`` is the rest of a neuron's spikes and state.
+        reached: whether any record depends on it.
+        verdict: empty if nothing of it was recorded.
+    """
+
+    name: str
+    kind: str
+    shape: tuple[int, ...]
+    sources: tuple[str, ...]
+    judged: tuple[str, ...]
+    hidden: tuple[str, ...]
+    reached: bool
+    verdict: str
 
 
 @dataclasses.dataclass
@@ -50,6 +72,7 @@ class Result:
         model: the graph that was judged, with any tied parameters.
         unmet: what was required and was not judged, which is a fail.
         covered: one line on which cases the verdict rests on, and which it does not.
+        nodes: if the trace is of a NIR graph, its nodes from the input on.
     """
 
     backend: str
@@ -66,6 +89,7 @@ class Result:
     model: Model | None = None
     unmet: list[str] = dataclasses.field(default_factory=list)
     covered: str = ""
+    nodes: list[NodeResult] = dataclasses.field(default_factory=list)
 
     @property
     def graph(self) -> Model:
@@ -152,6 +176,8 @@ class Result:
 
 
 def _short(array: np.ndarray) -> str:
+    if array.dtype.kind in "iu":
+        return str(array.flat[:144].tolist())
     return "[" + ", ".join(f"{value:.9g}" for value in array.astype(np.float64).flat[:144]) + "]"
 
 

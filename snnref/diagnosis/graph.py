@@ -54,6 +54,16 @@ class GraphDiagnosis:
             lines.append(f"the trace cannot tell that from {', '.join(self.undecided)}")
         return lines
 
+    def as_json(self, graph: Graph) -> dict[str, Any]:
+        fits = [
+            {
+                "conventions": dict(_applied(graph, fit).conventions),
+                "misreadings": [change.words for change in fit if change.misreads],
+            }
+            for fit in self.fits
+        ]
+        return {"fits": fits, "undecided": self.undecided, "partial": self.partial}
+
 
 def described(fit: Candidate, graph: Graph) -> str:
     """As in " with reset=subtract, if r is ignored"."""
@@ -93,7 +103,7 @@ def diagnose_graph(
                               f"but that is {found}")  # fmt: skip
     best = whole.smallest(so_far)
     others = [fit for fit in fits if _cost(fit) == _cost(best) and _key(fit) != _key(best)]
-    others = [fit for fit in others if not _is_narrower(fit, best)][:3]
+    others = [fit for fit in others if _narrow(fit) <= _narrow(best)][:3]
     open_ = whole.undecided(best, excerpt) if undecided else ()
     return GraphDiagnosis((best, *filter(whole.passes, others)), open_)
 
@@ -106,9 +116,9 @@ def _cost(candidate: Candidate) -> tuple[int, int]:
     return len(candidate), sum(change.misreads for change in candidate)
 
 
-def _is_narrower(one: Candidate, other: Candidate) -> bool:
-    """Whether it only confines the other's changes to a node."""
-    return all(any(change.words.endswith(words) for words in _key(other)) for change in one)
+def _narrow(candidate: Candidate) -> int:
+    """How many of its changes are confined to a node or an edge, and need not be."""
+    return sum("." in c.words.partition("=")[0] or c.words.startswith("in ") for c in candidate)
 
 
 def _applied(graph: Graph, candidate: Candidate) -> Graph:
@@ -237,12 +247,12 @@ class _Trial:
             return [each for each, other in others if trial.distance(other) == trial.distance(fit)]
 
         fitted = _applied(self.graph, fit)
-        offered = [each for each in conventions(fitted) if _matters(fitted, each)]
+        offered = [each for each in conventions(fitted) if _matters(fitted, each, self.trace)]
         return tuple(change.words for change in alike(self, alike(excerpt, offered)))
 
 
-def _matters(graph: Graph, change: Change) -> bool:
-    """Whether the graph has anything for a convention to act on."""
+def _matters(graph: Graph, change: Change, labels: Iterable[str]) -> bool:
+    """Whether the graph and its trace have anything for a convention to act on."""
     nodes = list(graph.nodes.values())
 
     def holds(field: str) -> bool:
@@ -257,5 +267,7 @@ def _matters(graph: Graph, change: Change) -> bool:
         "feedback": holds("bias") and bool(graph.closing),
         "weights": holds("weight"),
         "delay": True,
+        "reset_at": change.words != "reset_at=twice" or graph.choice("reset") == "subtract",
+        **dict.fromkeys(("report", "units"), any(label.endswith(".v") for label in labels)),
     }
     return needs.get(change.slot, any(node.fires for node in nodes))

@@ -24,11 +24,13 @@ class Findings(NamedTuple):
     """Attributes:
     judgement: its outputs are named ``NODE.spikes`` and so on, and the first wrong node is first.
     reached: the nodes that the records depend on. ``silent`` are those of them that never fired.
+    cells: the neuron nodes among them, as they were judged.
     """
 
     judgement: Judgement
     reached: list[str]
     silent: list[str]
+    cells: dict[str, timed.Cells]
 
 
 def judge_graph(graph: Graph, trace: Mapping[str, Any], numerics: str | Numerics) -> Findings:
@@ -58,7 +60,7 @@ def judge_graph(graph: Graph, trace: Mapping[str, Any], numerics: str | Numerics
         doubts=tuple(_doubts(found, records[graph.inputs[0]]["x"], firing, silent)),
         advice={name: _advice(graph, cells, name) for name in found.blind_outputs},
     )
-    return Findings(judgement, list(parts), silent)
+    return Findings(judgement, list(parts), silent, cells)
 
 
 def node_of(output: str) -> str:

@@ -15,6 +15,7 @@ from snnref.judge.ball import Array, Ball, Bit, Terms, choose
 from snnref.judge.block import Block, Recording
 from snnref.judge.compare import Scorer
 from snnref.judge.network_nodes import Node
+from snnref.judge.probe import forward_band
 from snnref.judge.replay import Run, replay
 from snnref.judge.verdict import Judgement
 from snnref.oracle.circuit import Population
@@ -217,6 +218,7 @@ class Cells(Timed):
             tape.r[steps] = np.where(known, value.radius, tape.r[steps])
 
         def decide(steps: slice) -> Ball:
+            """The spikes are the model's first state, so the others are still the last step's."""
             spikes = decider.evaluation(steps, run.last).value(blind.forward.outputs["spikes"])
             if self.proof and spikes.radius.any():
                 proven = self.proof.inferred(steps)
@@ -246,6 +248,12 @@ class Cells(Timed):
             replay(_FedRecording(self.proof), scorer)
         found: Judgement = scorer.judgement()
         self.graph.sheet.adopt(f"{self.name}.", found, self.records)
+
+    def band(self, sample: int, neuron: int, name: str) -> tuple[Array, Array]:
+        """The centre and radius that were allowed for one neuron's state, at each step."""
+        with np.errstate(all="ignore"):
+            centre, radius = forward_band(_FedRecording(self), name)
+        return centre[:, sample, neuron], radius[:, sample, neuron]
 
     @property
     def fired(self) -> bool:
@@ -278,8 +286,8 @@ class _FedBlock(Block):
         self.cells, self.free = cells, free
         self.spikes: Any = cells.inferred
 
-    def windows(self, stepwise: bool) -> list[slice]:
-        return super().windows(stepwise or self.free)
+    def windows(self) -> list[slice]:
+        return [slice(t, t + 1) for t in range(self.steps)] if self.free else super().windows()
 
     def sequence(self, name: str, steps: slice) -> Any:
         return self.cells.drive(steps)

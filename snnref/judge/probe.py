@@ -9,9 +9,10 @@ import numpy as np
 
 from snnref.judge.ball import Array, Ball
 from snnref.judge.block import Recording, Where
+from snnref.judge.integer_replay import expected
 from snnref.judge.replay import Run, replay
 from snnref.judge.trace import split_trace
-from snnref.models import Described, model_of
+from snnref.models import Described, model_of, under
 from snnref.spec import Neuron, Numerics
 
 
@@ -36,7 +37,7 @@ def _recording(
     return Recording(model, numerics, inputs, kept)
 
 
-def _forward(recording: Recording, name: str | None) -> tuple[Array, Array]:
+def forward_band(recording: Recording, name: str | None) -> tuple[Array, Array]:
     """The band of an output, or for ``None`` that of the margin."""
     plan, found = recording.plan(), _Band("", recording.shape)
     for block in recording.blocks(stepwise=True):
@@ -53,10 +54,14 @@ def band(
     neuron: Described, trace: Mapping[str, Any], numerics: Numerics, name: str = "v"
 ) -> tuple[Array, Array]:
     """The centre and radius allowed for a state (recorded or not), or for ``grad_x``."""
+    if numerics.integer:
+        model = model_of(under(neuron, numerics))
+        centre = expected(model, *split_trace(model, trace), name)
+        return centre, np.zeros(centre.shape)
     with np.errstate(all="ignore"):
         recording = _recording(neuron, trace, numerics, name)
         if name in recording.model.step:
-            return _forward(recording, name)
+            return forward_band(recording, name)
         found = _Band(name, recording.shape)
         replay(recording, found)
     return found.centre, found.radius
@@ -65,7 +70,7 @@ def band(
 def margin(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> tuple[Array, Array]:
     """The centre and radius of what the spike compares with zero, such as h − threshold."""
     with np.errstate(all="ignore"):
-        return _forward(_recording(neuron, trace, numerics), None)
+        return forward_band(_recording(neuron, trace, numerics), None)
 
 
 def compared_potential(neuron: Neuron, trace: Mapping[str, Any], numerics: Numerics) -> Array:

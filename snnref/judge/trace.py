@@ -13,9 +13,10 @@ from snnref.judge.ball import Array
 from snnref.judge.bias import unbiased_outputs
 from snnref.judge.block import Recording
 from snnref.judge.compare import Scorer, Violated
+from snnref.judge.integer_replay import judge_integers
 from snnref.judge.replay import replay
 from snnref.judge.verdict import Judgement, Violation
-from snnref.models import Described, model_of
+from snnref.models import Described, default_numerics, model_of, under
 from snnref.spec import Numerics, UsageError
 from snnref.spec.errors import unknown
 from snnref.spec.graph import Graph
@@ -27,7 +28,7 @@ from snnref.tracing.model import Model
 def judge_trace(
     neuron: Described | Graph,
     trace: Mapping[str, Any],
-    numerics: str | Numerics = "fp32",
+    numerics: str | Numerics | None = None,
     *,
     bias_test: bool = False,
 ) -> Judgement:
@@ -39,7 +40,7 @@ def judge_trace(
         trace: the inputs and the outputs, by name. ``x``, ``spikes`` and the parameters that have
             no default are required; each other output that is present is judged too. Any real
             dtype will do.
-        numerics: what the backend declares.
+        numerics: what the backend declares. The default is fp32, or int for an integer model.
         bias_test: also look for biased rounding. Sound only if ``x`` is random at every step.
 
     Raises:
@@ -50,14 +51,16 @@ def judge_trace(
 
         if bias_test:
             raise UsageError("the test for biased rounding takes one layer, not a graph")
-        return judge_graph(neuron, trace, numerics).judgement
-    return _judge(model_of(neuron), trace, Numerics.named(numerics), bias_test, impatient=False)
+        return judge_graph(neuron, trace, numerics or "fp32").judgement
+    declared = Numerics.named(numerics or default_numerics(neuron))
+    return _judge(model_of(under(neuron, declared)), trace, declared, bias_test, impatient=False)
 
 
 def is_legal(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> bool:
     """Whether nothing is violated. Quicker than a verdict, as it stops at the first violation."""
+    model = model_of(under(neuron, numerics))
     try:
-        return not _judge(model_of(neuron), trace, numerics, False, impatient=True).violations
+        return not _judge(model, trace, numerics, False, impatient=True).violations
     except Violated:
         return False
 
@@ -69,7 +72,12 @@ def _judge(
     malformed = misshapen(model, inputs, outputs)
     if malformed:
         return Judgement(malformed)
+    silent = "the trace has no spike, so it shows nothing of firing or of the reset"
+    doubts = () if outputs["spikes"].any() else (silent,)
     with np.errstate(all="ignore"):
+        if numerics.integer:
+            found = judge_integers(model, inputs, outputs, _causes_first(model), impatient)
+            return dataclasses.replace(found, doubts=doubts)
         recording = Recording(model, numerics, inputs, outputs)
         scorer = Scorer(
             {
@@ -86,11 +94,10 @@ def _judge(
         scorer.exact = True
         replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
     found = scorer.judgement()
-    silent = "the trace has no spike, so it shows nothing of firing or of the reset"
     return dataclasses.replace(
         found,
         outputs={name: found.outputs[name] for name in outputs},
-        doubts=() if outputs["spikes"].any() else (silent,),
+        doubts=doubts,
         advice={name: _advice(recording, name, found) for name in found.blind_outputs},
     )
 

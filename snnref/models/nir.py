@@ -12,7 +12,7 @@ from snnref.tracing.trace import model, with_choices
 
 @model(name="nir")
 def _node(
-    x: Any, v: Any, spikes: Any, i: Any = 0,
+    x: Any, spikes: Any, v: Any, i: Any = 0,
     dt: Any = 1, r: Any = 1, tau: Any = 1, v_leak: Any = 0, v_threshold: Any = 1, v_reset: Any = 0,
     tau_syn: Any = 1, w_in: Any = 1, i_leak: Any = 0,
     *, kind: str = "CubaLIF", reset: str = "set", reset_at: str = "before_decay",

@@ -34,6 +34,22 @@ def row(result: Result) -> tuple[str, ...]:
     )
 
 
+def node_rows(result: Result) -> list[tuple[str, ...]]:
+    """A graph's nodes, under their headings."""
+    rows = [
+        (
+            node.name,
+            node.kind,
+            " x ".join(map(str, node.shape)),
+            ", ".join(node.sources),
+            ", ".join(node.judged),
+            node.verdict or ("-" if node.reached else "unchecked"),
+        )
+        for node in result.nodes
+    ]
+    return [("node", "type", "shape", "sources", "recorded", "verdict"), *rows]
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in rows)
@@ -50,4 +66,5 @@ def summary(results: Sequence[Result]) -> str:
         blocks.append(
             "\n".join(f"{note} ({', '.join(dict.fromkeys(at))})" for note, at in notes.items())
         )
+    blocks += [aligned(node_rows(result)) for result in results if result.nodes]
     return "\n\n".join([*blocks, aligned([HEADINGS, *map(row, results)])])
