@@ -42,15 +42,14 @@ def to_nir(
     Raises:
         UsageError: naming a layer that NIR has no node for, such as a max-pool.
     """
-    if isinstance(network, SparseTrainer):
-        raise UsageError("NIR has no spike lists, so a sparse network cannot be exported")
+    sparse = isinstance(network, SparseTrainer)
     if isinstance(network, Trainer):
         network, parameters = network.network, parameters or _current(network)
     if not isinstance(network, Network) or parameters is None:
         raise UsageError("to_nir takes a trainer, or a Network and its parameters")
     if not isinstance(dt, (int, float)) or not 0 < dt < math.inf:
         raise UsageError(f"dt is a positive number, such as 1e-4, not {dt!r}")
-    check_exportable(network)
+    check_exportable(network, sparse)
     graph = _graph(network, _checked(network, parameters), dt)
     from_nir(graph)
     if path is not None:
@@ -61,8 +60,10 @@ def to_nir(
     return graph
 
 
-def check_exportable(network: Network) -> None:
+def check_exportable(network: Network, sparse: bool) -> None:
     nir_package()
+    if sparse:
+        raise UsageError("NIR has no spike lists, so a sparse network cannot be exported")
     for index, layer in enumerate(network.layers):
         if isinstance(layer, MaxPool):
             raise UsageError(f"layer {index} is a max-pool, for which NIR has no node")

@@ -24,6 +24,7 @@ _COMMANDS = {
     "verify": "judge a recorded trace, or the results of `snnref gen`",
     "identify": "say which conventions and constants explain a trace or a backend",
     "gen": "write cases for a chip, a simulator or another language",
+    "importers": "run small NIR graphs through frameworks' importers",
     "train": "train a spiking network",
     "list": "show the presets, numerics and backends",
     "doctor": "say what this machine can run, and what to do next",

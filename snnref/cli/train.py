@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from snnref.adapters import nir_export
 from snnref.cli import options as shared
 from snnref.data import download
 from snnref.data.dataset import Dataset
@@ -107,6 +108,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("results").add_argument
     add("--json", type=Path, metavar="FILE", help="write the results as JSON")
     add("--plot", type=Path, metavar="FILE", help="draw loss and accuracy (.png, .svg or .pdf)")
+    add("--nir", type=Path, metavar="FILE", help="export the trained network as a NIR graph")
     add("--checkpoint", type=Path, metavar="FILE", help="save the run here; resume it if it exists")
     add(
         "--checkpoint-every",
@@ -185,7 +187,7 @@ def run(options: argparse.Namespace) -> int:
     if options.checkpoint_every is not None and not options.checkpoint:
         raise UsageError("--checkpoint-every needs --checkpoint")
     every = SAVE_SECONDS if options.checkpoint_every is None else options.checkpoint_every
-    outputs = [options.json, options.plot, options.checkpoint]
+    outputs = [options.json, options.plot, options.checkpoint, options.nir]
     for number, path in enumerate(outputs):
         shared.check_reports(argparse.Namespace(json=path), *outputs[:number])
 
@@ -202,6 +204,8 @@ def run(options: argparse.Namespace) -> int:
     for note in data.notes:
         _say(f"{data.name}: {note}")
     network = problem.network(data)
+    if options.nir:
+        nir_export.check_exportable(network, bool(sparse))
     recipe = Recipe(
         network,
         options.backend,
@@ -230,6 +234,10 @@ def run(options: argparse.Namespace) -> int:
         result["data"]["folder"] = options.data and str(options.data)
         result["data"].update({k: vars(options)[k] for k in ("hold_out", "duration", "resolution")})
         write_json(options.json, {"network": options.network, **result})
+    if options.nir:
+        nir_export.to_nir(finished.trainer, path=options.nir)
+        for name, value in nir_export.unsaid(network).items():
+            _say(f"{options.nir}: NIR cannot say {name}={value}, so other frameworks will differ")
     if options.plot:
         from snnref.training.plot import write_plot  # matplotlib takes a while to load
 

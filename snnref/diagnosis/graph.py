@@ -37,12 +37,14 @@ class GraphDiagnosis:
     fits: the smallest sets of changes under which the trace passes. ``()`` is no change.
     undecided: other conventions under which the first fit holds too.
     doubt: why the trace is inconclusive, if nothing is violated and yet nothing fits.
+    suspected: whether it took changes for nothing to be violated.
     partial: whether the search ran out of work before it had tried each single change.
     """
 
     fits: tuple[Candidate, ...] = ()
     undecided: tuple[str, ...] = ()
     doubt: str = ""
+    suspected: bool = False
     partial: bool = False
 
     def sentences(self, graph: Graph) -> list[str]:
@@ -99,8 +101,8 @@ def diagnose_graph(
     if found.violations:
         return GraphDiagnosis()
     if not found:
-        return GraphDiagnosis(doubt=f"nothing contradicts {graph.name}{described(so_far, graph)}, "
-                              f"but that is {found}")  # fmt: skip
+        doubt = f"nothing contradicts {graph.name}{described(so_far, graph)}, but that is {found}"
+        return GraphDiagnosis(doubt=doubt, suspected=bool(so_far))
     best = whole.smallest(so_far)
     others = [fit for fit in fits if _cost(fit) == _cost(best) and _key(fit) != _key(best)]
     others = [fit for fit in others if _narrow(fit) <= _narrow(best)][:3]

@@ -58,6 +58,8 @@ def network_neuron(neuron: Any, **fields: Any) -> Neuron:
 def network_numerics(numerics: str | Numerics, error: type[Exception] = Unsupported) -> Numerics:
     """The numerics, if a network can have them. A backend declines; a judge names ``error``."""
     found = Numerics.named(numerics)
+    if found.integer:
+        raise error("a network is judged in a floating-point format, not in int")
     if found.state:
         raise error(
             f"a network keeps its states in the storage format, {found.storage}, "

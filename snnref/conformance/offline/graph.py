@@ -131,7 +131,7 @@ def verify_graph(
         doubts=[] if found.violations else found.reasons,
         nodes=[_node(graph, findings, found, name, bool(doubt)) for name in graph.order],
     )
-    read = f"read {', '.join(trace)} as {steps:,} steps of {batch:,} samples; dt is {graph.dt:g}"
+    read = f"read {', '.join(trace)} as steps x batch = {steps:,} x {batch:,}; dt is {graph.dt:g}"
     result.notes = [read, *file.contents.notes, *_notes(graph, findings, result)]
     if found.violations:
         result.failure = _failure(graph, findings, trace, result)
@@ -150,7 +150,8 @@ def _node(graph: Graph, findings: Findings, found: Judgement, name: str, vague: 
         tuple(graph.sources(name)),
         tuple(own),
         tuple(each for each in node.traces if node.is_neuron and each not in own),
-        name in findings.reached,
+        name in findings.reached
+        or (node.passes_on and set(graph.sources(name)) <= set(findings.reached)),
         INCONCLUSIVE if verdict == PASS and (found.doubts or vague) else verdict,
     )
 
