@@ -62,10 +62,10 @@ def _wired(nodes: dict[str, Any], *paths: str) -> Any:
     return nir.NIRGraph({**ends, **nodes}, edges)
 
 
-def _recurrent() -> Any:
-    loop = nir_package().Linear(_drawn(4, -0.6, 0.4, SIZE, SIZE))
+def _recurrent(*paths: str) -> Any:
+    loop = nir_package().Affine(_drawn(4, -0.4, 0.7, SIZE, SIZE), np.zeros(SIZE, np.float32))
     nodes = {"fc": _affine(), "lif": _cuba(), "loop": loop}
-    return _wired(nodes, "input fc lif output", "lif loop lif")
+    return _wired(nodes, *paths)
 
 
 def _like_braille() -> Any:
@@ -73,7 +73,7 @@ def _like_braille() -> Any:
     loop = nir_package().Affine(_drawn(4, -0.6, 0.4, SIZE, SIZE), _drawn(5, 0.2, 0.5, SIZE))
     nodes = {"fc1": _affine(), "lif1.lif": _cuba(), "lif1.w_rec": loop}
     nodes.update(fc2=_affine(1, SIZE, 6), lif2=_cuba())
-    return _wired(nodes, "input fc1 lif1.lif fc2 lif2 output", "lif1.lif lif1.w_rec lif1.lif")
+    return _wired(nodes, "input fc1 lif1.lif lif1.w_rec lif1.lif fc2 lif2 output")
 
 
 def _fan_in() -> Any:
@@ -101,16 +101,18 @@ def _after_affine(kind: str, **values: Any) -> Any:
 _TAUS, _LAGS = (1e-3, 2e-3, 4e-3, 8e-3), (1 * DT, 2 * DT, 3 * DT, 5 * DT)
 _GRAPHS: dict[str, Callable[[], Any]] = {
     "LIF": lambda: _chain(_affine(), _lif()),
-    "LIF, r = 10": lambda: _chain(_affine(), _lif(r=10, v_threshold=1)),
+    "LIF, r = 10": lambda: _chain(_affine(), _lif(r=10, v_threshold=0.25)),
     "LIF, v_reset ≠ 0": lambda: _chain(_affine(), _lif(v_reset=0.04)),
     "LIF, v_leak ≠ 0": lambda: _chain(_affine(), _lif(v_leak=0.06)),
     "LIF, tau per neuron": lambda: _chain(_affine(), _lif(tau=_TAUS)),
-    "IF, r = 1": lambda: _chain(_affine(1 / DT), _node("IF", r=1, v_threshold=1)),
+    "IF, r = dt = 1": lambda: _chain(_affine(), _node("IF", r=1, v_threshold=1)),
     "IF, r = 1/dt": lambda: _chain(_affine(), _node("IF", r=1 / DT, v_threshold=1)),
+    "IF, r = 0.5/dt": lambda: _chain(_affine(), _node("IF", r=0.5 / DT, v_threshold=1)),
     "CubaLIF": lambda: _chain(_affine(), _cuba()),
     "CubaLIF, v_leak ≠ 0": lambda: _chain(_affine(), _cuba(v_leak=0.2)),
     "CubaLIF, v_reset ≠ 0": lambda: _chain(_affine(), _cuba(v_reset=0.8)),
-    "recurrent CubaLIF": _recurrent,
+    "recurrent CubaLIF": lambda: _recurrent("input fc lif loop lif output"),
+    "the same, its edges reordered": lambda: _recurrent("input fc lif output", "lif loop lif"),
     "two layers, feedback with a bias": _like_braille,
     "Linear, then LIF": lambda: _chain(nir_package().Linear(_affine().weight), _lif()),
     "Scale, then LIF": lambda: _after_affine("Scale", scale=(0.5, 0.8, 1.5, 2)),
@@ -126,4 +128,6 @@ _GRAPHS: dict[str, Callable[[], Any]] = {
         _affine(), _node("CubaLI", tau_syn=2e-4, w_in=2, tau_mem=1e-3, r=10, v_leak=0)
     ),
 }
-GRAPH_CASES = tuple(GraphCase(*item) for item in _GRAPHS.items())
+GRAPH_CASES = tuple(
+    GraphCase(name, build, 1.0 if "dt = 1" in name else DT) for name, build in _GRAPHS.items()
+)

@@ -235,7 +235,7 @@ def run(options: argparse.Namespace) -> int:
         result["data"].update({k: vars(options)[k] for k in ("hold_out", "duration", "resolution")})
         write_json(options.json, {"network": options.network, **result})
     if options.nir:
-        nir_export.to_nir(finished.trainer, path=options.nir)
+        nir_export.to_nir(network, finished.parameters, path=options.nir)
         for name, value in nir_export.unsaid(network).items():
             _say(f"{options.nir}: NIR cannot say {name}={value}, so other frameworks will differ")
     if options.plot:

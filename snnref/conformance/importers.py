@@ -81,10 +81,11 @@ def _overheard() -> Iterator[list[logging.LogRecord]]:
     logged: list[logging.LogRecord] = []
     handler = logging.Handler(logging.WARNING)
     handler.emit = logged.append  # type: ignore[method-assign, assignment]
-    logging.getLogger().addHandler(handler)
+    root = logging.getLogger()
+    before, root.handlers = root.handlers, [handler]
     try:
         with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
             warnings.simplefilter("ignore")
             yield logged
     finally:
-        logging.getLogger().removeHandler(handler)
+        root.handlers = before

@@ -12,7 +12,7 @@ from typing import Any, Iterable, Mapping, Tuple
 
 import numpy as np
 
-from snnref.diagnosis.graph_changes import TOGETHER, Change, changes, conventions, setting
+from snnref.diagnosis.graph_changes import TOGETHER, Change, changes, conventions
 from snnref.judge.graph import at_their_sources, judge_graph, node_of
 from snnref.judge.verdict import Judgement
 from snnref.oracle.graph import run_graph
@@ -206,7 +206,7 @@ class _Trial:
     def search(self, start: Candidate, offered: list[Change]) -> list[Candidate]:
         """The legal candidates of the first round that has any, the simplest first."""
         strides: list[Candidate] = [(change,) for change in offered]
-        strides += [tuple(setting(*item) for item in each.items()) for each in TOGETHER]
+        strides += [tuple(each for each in offered if each.words in words) for words in TOGETHER]
         pool, extended = {_key(start): start}, set()
         for round_ in range(_ROUNDS):
             waiting = sorted((c for k, c in pool.items() if k not in extended), key=self._order)

@@ -12,15 +12,18 @@ from snnref.spec.conventions import CONTRARY, OF_GRAPHS, OF_NODES, edge_delay
 from snnref.spec.graph import Graph
 from snnref.spec.graph_nodes import PORT, GraphNode
 
-#: Conventions that a platform has together, so that the search can take them in one stride.
-TOGETHER: tuple[dict[str, str], ...] = (
-    {"reset": "subtract", "reset_at": "after_input"},
-    {"reset": "subtract", "reset_at": "twice"},
-    {"reset": "subtract", "compare": "previous"},
-    {"reset": "subtract", "count": "multi"},
-    {"reset": "subtract", "count": "multi", "floor": "threshold"},
-    {"reset": "subtract", "count": "multi", "decay": "exact"},
-    {"decay": "exact", "drive": "exact"},
+#: Changes that a platform makes together, so that the search can take them in one stride.
+TOGETHER = (
+    ("reset=subtract", "reset_at=after_input"),
+    ("reset=subtract", "reset_at=twice"),
+    ("reset=subtract", "compare=previous"),
+    ("reset=subtract", "count=multi"),
+    ("reset=subtract", "count=multi", "floor=threshold"),
+    ("reset=subtract", "count=multi", "floor=threshold", "the input is added unscaled"),
+    ("reset=subtract", "count=multi", "decay=exact"),
+    ("reset=subtract", "count=multi", "decay=exact", "the input is added unscaled", "dt is 1"),
+    ("reset=subtract", "IF leaks by a factor of 0.9"),
+    ("decay=exact", "drive=exact"),
 )
 
 
@@ -66,7 +69,7 @@ def changes(graph: Graph, wrong: str) -> list[Change]:
     for dt in dict.fromkeys((1e-4, 1e-3, 1.0, graph.dt * 10, graph.dt / 10)):
         if not np.isclose(dt, graph.dt, atol=0):
             stepped = functools.partial(dataclasses.replace, dt=dt)
-            found.append(Change(f"dt is {dt:g}, not {graph.dt:g}", "dt", stepped, True))
+            found.append(Change(f"dt is {dt:g}", "dt", stepped, True))
     for name in near:
         for wire in graph.wires[name]:
             found.append(setting(edge_delay(wire.source, name), wire.lag + 1))
