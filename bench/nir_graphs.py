@@ -67,7 +67,9 @@ def in_torch(path: Path, x: np.ndarray) -> dict[str, np.ndarray]:
         node = nodes[name]
         p = {k: torch.tensor(v) for k, v in vars(node).items() if isinstance(v, np.ndarray)}
         if isinstance(node, nir.Conv2d):
-            y = functional.conv2d(y, p["weight"], p["bias"], *(tuple(node.stride), tuple(node.padding)))
+            y = functional.conv2d(
+                y, p["weight"], p["bias"], *(tuple(node.stride), tuple(node.padding))
+            )
         elif isinstance(node, nir.SumPool2d):
             y = functional.avg_pool2d(y, tuple(node.kernel_size), divisor_override=1)
         elif isinstance(node, nir.Affine):
@@ -78,7 +80,10 @@ def in_torch(path: Path, x: np.ndarray) -> dict[str, np.ndarray]:
                 v = v + p["r"] * y[t]
                 y[t] = v > p["v_threshold"]
                 potentials[t] = v = torch.where(y[t] > 0, 0, v)
-            trace[f"{name}.spikes"], trace[f"{name}.v"] = y[:, None].numpy(), potentials[:, None].numpy()
+            trace[f"{name}.spikes"], trace[f"{name}.v"] = (
+                y[:, None].numpy(),
+                potentials[:, None].numpy(),
+            )
     return trace
 
 

@@ -78,13 +78,15 @@ def check_exportable(network: Network, sparse: bool) -> None:
 
 def unsaid(network: Network) -> dict[str, str]:
     """The network's conventions that are not NIR's own."""
-    found = {f"layer{k}": each for k, each in enumerate(network.layers) if isinstance(each, Spiking)}
+    found = {
+        f"layer{k}": each for k, each in enumerate(network.layers) if isinstance(each, Spiking)
+    }
     settings = {}
     for name in ("reset", "reset_at", "tie", "count"):
         chosen = {node: getattr(layer.neuron, name) for node, layer in found.items()}
         other = {node: value for node, value in chosen.items() if value != CONVENTIONS[name][0]}
         if len(set(chosen.values())) == 1:
-            settings.update({name: value for value in other.values()})
+            settings.update({name: next(iter(other.values()))} if other else {})
         else:
             settings.update({f"{node}.{name}": value for node, value in other.items()})
     return settings

@@ -200,7 +200,8 @@ def _unbiased(draft: Draft, rough: bool) -> None:
     draft.calibrate()
     draft.fill_sequences()
     draft.wanted["x"] = draft.wanted["x"] - draft.unit
-    for name in draft.cotangents[:-1] if rough else ():
+    # One cotangent at a state spares the backward pass the surrogate and its wide bound.
+    for name in set(draft.cotangents).difference(draft.cotangents[:2][-1:]) if rough else ():
         draft.wanted[name] = 0.0
     draft.bias_test = True
 

@@ -19,7 +19,9 @@ from snnref.spec.settings import parse_settings
 
 
 def add_graph(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("a whole network; --set then names its conventions").add_argument
+    add = parser.add_argument_group(
+        "a whole network; --set then names its conventions"
+    ).add_argument
     add("--graph", type=Path, metavar="FILE", help="the NIR graph that the trace is of")
     add("--dt", type=float, metavar="STEP", help="the graph's time step, such as 1e-4")
 

@@ -30,7 +30,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="IMPORTER",
         help=f"{', '.join(IMPORTERS)}, or file.py:function (default: all that are installed)",
     )
-    add("--only", action="append", metavar="NAME", help="one of the suite's graphs; may be repeated")
+    add(
+        "--only", action="append", metavar="NAME", help="one of the suite's graphs; may be repeated"
+    )
     add(
         "--graph",
         action="append",

@@ -201,7 +201,9 @@ class _Trial:
                 error = np.log(np.maximum(error / noise, 1)) / self.numerics.format.precision
                 share = error.mean()
         wrong = error.reshape(len(error), -1).any(1)
-        return float(np.nan_to_num(share, nan=1) + 0.25 * wrong.any() * (1 - wrong.argmax() / len(wrong)))
+        return float(
+            np.nan_to_num(share, nan=1) + 0.25 * wrong.any() * (1 - wrong.argmax() / len(wrong))
+        )
 
     def search(self, start: Candidate, offered: list[Change]) -> list[Candidate]:
         """The legal candidates of the first round that has any, the simplest first."""

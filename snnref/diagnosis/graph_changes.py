@@ -43,7 +43,9 @@ class Change(NamedTuple):
 
 def setting(name: str, value: Any) -> Change:
     contrary = (name.rpartition(".")[2], value) in CONTRARY
-    return Change(f"{name}={value}", name, lambda graph: graph.using({name: value}), False, contrary)
+    return Change(
+        f"{name}={value}", name, lambda graph: graph.using({name: value}), False, contrary
+    )
 
 
 def conventions(graph: Graph, node: str = "") -> Iterator[Change]:
@@ -122,7 +124,9 @@ def _one_gain(node: GraphNode, dt: float) -> GraphNode | None:
 def _leaking(node: GraphNode, dt: float) -> GraphNode | None:
     if node.kind != "IF":
         return None
-    return GraphNode("LIF", node.changed(tau=10 * dt, r=node.values["r"] * 10 * dt, v_leak=0).values)
+    return GraphNode(
+        "LIF", node.changed(tau=10 * dt, r=node.values["r"] * 10 * dt, v_leak=0).values
+    )
 
 
 def _leaking_current(node: GraphNode, _: float) -> GraphNode | None:

@@ -39,6 +39,9 @@ class Scorer:
         self.outputs, self.numerics, self.matrices = outputs, numerics, set(matrices)
         self.exact = self.impatient = False
         self.coverage = {name: Coverage(elements=array.size) for name, array in outputs.items()}
+        #: Where sequences may have overflowed, and where a value need therefore not be finite.
+        self.at_risk: dict[str, Array] = {}
+        self.spoiled: Mapping[str, Array] = {}
         self.first: dict[str, Violation] = {}
         self.residuals = {name: Residuals() for name in unbiased if name in outputs}
         #: For each sequence, the steps at which some value was judged sharply.
@@ -49,6 +52,9 @@ class Scorer:
             return
         value = self.outputs[name][at].astype(np.float64)
         allowed, coverage = allowed.spread_to(value.shape), self.coverage[name]
+        if name in self.spoiled:
+            excused = self.spoiled[name][at] & ~np.isfinite(value)
+            allowed = allowed.widened(np.where(excused, np.inf, 0))
         c, r = allowed.c, allowed.spread
         error, size = abs(value - c), abs(c)
         if self.exact:
@@ -60,6 +66,9 @@ class Scorer:
 
         if allowed.risk is not None or not r.max() + size.max() < math.inf:
             judged = r + size < math.inf
+            if name in self.sharp:
+                risk = self.at_risk.setdefault(name, np.zeros(self.outputs[name].shape, bool))
+                risk[at] = ~judged if allowed.risk is None else ~judged | allowed.risk
             if allowed.risk is not None:  # an overflow may show, but may not be hidden
                 judged &= np.isfinite(value) | ~allowed.risk
             coverage.overflowed += judged.size - int(np.count_nonzero(judged))
@@ -78,7 +87,7 @@ class Scorer:
         coverage.sharp += int(np.count_nonzero(sharp))
         self._mark(name, at, sharp)
         if name in self.residuals:
-            self.residuals[name].add((share * np.sign(value - c))[informative], c[informative])
+            self.residuals[name].add((share * np.sign(value - c))[sharp], c[sharp])
 
     def spikes(self, at: tuple[slice, ...], allowed: Ball, ties: Array | None) -> None:
         if "spikes" not in self.outputs:
@@ -136,7 +145,7 @@ class Scorer:
     ) -> None:
         if not bad.any():
             return
-        if self.impatient:
+        if self.impatient and np.isfinite(value[bad]).any():
             raise Violated
         if not self.exact or not self.coverage[name].violations:
             self.coverage[name].violations += int(np.count_nonzero(bad))

@@ -90,7 +90,11 @@ def _wired(
     first: dict[str, network.Node] = {}
     last: dict[str, network.Node] = {}
     for name, part in parts.items():
-        own, shape, node = records.get(name, {}), (*lanes, *graph.shapes[name][1]), graph.nodes[name]
+        own, shape, node = (
+            records.get(name, {}),
+            (*lanes, *graph.shapes[name][1]),
+            graph.nodes[name],
+        )
         chain: list[network.Node] = []
         if isinstance(part, Population):
             cyclic = name in graph.upstream(graph.sources(name))
@@ -114,7 +118,7 @@ def _wired(
 
 
 def _rank(graph: Graph, violation: Violation) -> tuple[int, ...]:
-    """Upstream first, and on a cycle the earliest step: a wrong record also misleads its targets."""
+    """Upstream first, and on a cycle the earliest step: a wrong record misleads its targets."""
     name, order = node_of(violation.output), list(graph.wires)
     cycle = [each for each in graph.upstream([name]) if name in graph.upstream([each])]
     return min(map(graph.order.index, cycle)), violation.index[0], order.index(name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from snnref.judge.block import Recording
 from snnref.judge.compare import Scorer, Violated
 from snnref.judge.integer_replay import judge_integers
 from snnref.judge.replay import replay
+from snnref.judge.spoiling import spoiled
 from snnref.judge.verdict import Judgement, Violation
 from snnref.models import Described, default_numerics, model_of, under
 from snnref.spec import Numerics, UsageError
@@ -53,21 +54,28 @@ def judge_trace(
             raise UsageError("the test for biased rounding takes one layer, not a graph")
         return judge_graph(neuron, trace, numerics or "fp32").judgement
     declared = Numerics.named(numerics or default_numerics(neuron))
-    return _judge(model_of(under(neuron, declared)), trace, declared, bias_test, impatient=False)
+    return judge(model_of(under(neuron, declared)), trace, declared, bias_test)
 
 
 def is_legal(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> bool:
     """Whether nothing is violated. Quicker than a verdict, as it stops at the first violation."""
     model = model_of(under(neuron, numerics))
     try:
-        return not _judge(model, trace, numerics, False, impatient=True).violations
+        return not judge(model, trace, numerics, impatient=True).violations
     except Violated:
         return False
 
 
-def _judge(
-    model: Model, trace: Mapping[str, Any], numerics: Numerics, bias_test: bool, impatient: bool
+def judge(
+    model: Model,
+    trace: Mapping[str, Any],
+    numerics: Numerics,
+    bias_test: bool = False,
+    impatient: bool = False,
+    proofs: bool = True,
+    make_scorer: Callable[..., Scorer] = Scorer,
 ) -> Judgement:
+    """Without ``proofs`` no value is certified exact, which is quicker and decides no tie."""
     inputs, outputs = split_trace(model, trace)
     malformed = misshapen(model, inputs, outputs)
     if malformed:
@@ -79,20 +87,26 @@ def _judge(
             found = judge_integers(model, inputs, outputs, _causes_first(model), impatient)
             return dataclasses.replace(found, doubts=doubts)
         recording = Recording(model, numerics, inputs, outputs)
-        scorer = Scorer(
-            {
-                name: np.atleast_1d(outputs[name])
-                for name in _causes_first(model)
-                if name in outputs
-            },
-            numerics,
-            unbiased_outputs(recording) if bias_test else (),
-            [f"grad_{name}" for name in model.signature.matrices],
-        )
-        scorer.impatient = impatient
-        replay(recording, scorer)
-        scorer.exact = True
-        replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
+
+        def scored(excused: Mapping[str, Array]) -> Scorer:
+            scorer = make_scorer(
+                {k: np.atleast_1d(outputs[k]) for k in _causes_first(model) if k in outputs},
+                numerics,
+                unbiased_outputs(recording) if bias_test else (),
+                [f"grad_{name}" for name in model.signature.matrices],
+            )
+            scorer.impatient, scorer.spoiled = impatient, excused
+            replay(recording, scorer)
+            return scorer
+
+        scorer = scored({})
+        if scorer.at_risk and not all(math.isfinite(v.value) for v in scorer.first.values()):
+            scorer = scored(spoiled(model.signature, outputs, scorer.at_risk))
+        if proofs:
+            scorer.exact = True
+            if scorer.at_risk:
+                scorer.spoiled = spoiled(model.signature, outputs, scorer.at_risk)
+            replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
     found = scorer.judgement()
     return dataclasses.replace(
         found,

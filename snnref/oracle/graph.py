@@ -66,7 +66,9 @@ class _Run:
         self.queued: dict[str, dict[int, Array]] = {name: {} for name in self.parts}
         self.early = [name for name in self.parts if graph.fires_first(name)]
         self.rest = {name: np.zeros(shape) for name, shape in self.gives.items()}
-        for name in (k for k, part in self.parts.items() if not isinstance(part, (Population, Lag))):
+        for name in (
+            k for k, part in self.parts.items() if not isinstance(part, (Population, Lag))
+        ):
             x = np.zeros(self.takes[name])
             for wire in (wire for wire in graph.wires[name] if not wire.lag):
                 x = x + self.rest[wire.source].reshape(x.shape)

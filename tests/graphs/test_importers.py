@@ -131,7 +131,9 @@ def test_an_export_passes_in_another_framework_or_the_difference_is_named(neuron
     layers = (Conv(2, 3, 2, 1), Spiking(neuron), Dense(3), Spiking(neuron))
     graph, x = exported(layers, (1, 4, 4))[2], spikes(30, shape=(1, 4, 4))
     trace = {"x": x, "output.y": run(graph, x, 1e-4)}
-    (fit, *_) = diagnose_graph(snnref.from_nir(graph), trace, snnref.Numerics(), undecided=False).fits
+    (fit, *_) = diagnose_graph(
+        snnref.from_nir(graph), trace, snnref.Numerics(), undecided=False
+    ).fits
     named = {"reset=set", "reset_at=before_decay"} if neuron == "paper.lif" else set()
     assert {change.words for change in fit} == named
 

@@ -89,7 +89,9 @@ def test_a_wrong_record_is_blamed_before_what_it_misleads():
     rng = np.random.default_rng(0)
     nodes = {"w": witness.affine(rng, 5, 4), "a": witness.neurons("LIF", 5, rng)}
     nodes.update(ab=witness.affine(rng, 5, 5), b=witness.neurons("LIF", 5, rng))
-    graph = wired({**nodes, "ba": witness.affine(rng, 5, 5, -0.3)}, "input w a ab b ba a", "b output")
+    graph = wired(
+        {**nodes, "ba": witness.affine(rng, 5, 5, -0.3)}, "input w a ab b ba a", "b output"
+    )
     trace = only(run(graph, spikes()), *STATES)
     assert judged(graph, trace) and judged(graph, only(trace, "b.spikes"))
     trace["b.spikes"][10, 0, 0] = 1 - trace["b.spikes"][10, 0, 0]

@@ -86,7 +86,9 @@ def run(graph, x, dtype=np.float32, dt=DT, **how):
             elif "delay" in p:
                 history.setdefault(name, []).append(total)
                 lags = np.rint(node.delay / dt).astype(int)
-                columns = [history[name][max(t - k, 0)][:, n] * (t >= k) for n, k in enumerate(lags)]
+                columns = [
+                    history[name][max(t - k, 0)][:, n] * (t >= k) for n, k in enumerate(lags)
+                ]
                 found = {"y": np.stack(columns, 1).astype(dtype)}
             elif "weight" in p:
                 found = {"y": total @ p["weight"].T + p.get("bias", dtype(0))}

@@ -53,7 +53,9 @@ class GraphResult(Result):
 
     @property
     def hidden(self) -> list[str]:
-        return [f"{node.name}.{each}" for node in self.nodes if node.reached for each in node.hidden]
+        return [
+            f"{node.name}.{each}" for node in self.nodes if node.reached for each in node.hidden
+        ]
 
     @property
     def missing(self) -> list[str]:
@@ -135,6 +137,8 @@ def verify_graph(
     result.notes = [read, *file.contents.notes, *_notes(graph, findings, result)]
     if found.violations:
         result.failure = _failure(graph, findings, trace, result)
+        coarse = (label for label in trace if file.resolution(label, numerics))
+        result.notes += [file.too_few_digits(label, numerics) for label in coarse]
         result.failure.diagnosis = tuple(_diagnosis(graph, trace, numerics))
     return result
 
