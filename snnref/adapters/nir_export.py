@@ -44,7 +44,8 @@ def to_nir(
     """
     sparse = isinstance(network, SparseTrainer)
     if isinstance(network, Trainer):
-        network, parameters = network.network, parameters or _current(network)
+        parameters = parameters or _current(network)
+        network = network.network
     if not isinstance(network, Network) or parameters is None:
         raise UsageError("to_nir takes a trainer, or a Network and its parameters")
     if not isinstance(dt, (int, float)) or not 0 < dt < math.inf:

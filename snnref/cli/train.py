@@ -190,8 +190,11 @@ def run(options: argparse.Namespace) -> int:
     if options.checkpoint:  # it is an input too, so it must not be cleared away as a report is
         shared.check_writable(options.checkpoint)
     shared.check_reports(options, options.checkpoint)
-    others = options.checkpoint, options.json, options.plot
-    shared.check_reports(argparse.Namespace(json=options.nir), *others)
+    if options.nir:
+        shared.check_writable(options.nir)
+        others = filter(None, (options.checkpoint, options.json, options.plot))
+        if options.nir.suffix != ".nir" or options.nir.resolve() in map(Path.resolve, others):
+            raise UsageError(f"--nir takes a file of its own that ends in .nir, not {options.nir}")
 
     problem = Problem(
         options.network,

@@ -209,7 +209,8 @@ class _Trial:
         """The legal candidates of the first round that has any, the simplest first."""
         strides: list[Candidate] = [(change,) for change in offered]
         strides += [tuple(each for each in offered if each.words in words) for words in TOGETHER]
-        pool, extended = {_key(start): start}, set()
+        pool = {_key(start): start}
+        extended: set[frozenset[str]] = set()
         for round_ in range(_ROUNDS):
             waiting = sorted((c for k, c in pool.items() if k not in extended), key=self._order)
             # A change that alters nothing is no step towards a fit.

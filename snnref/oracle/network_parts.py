@@ -117,11 +117,11 @@ class WindowMap(MatrixMap):
             (side - d * (k - 1) - 1) // s + 1
             for side, k, s, d in zip(padded.shape[3:], size, stride, dilation)
         ]
-        taps = np.empty((*x.shape[:3], *size, *sides))
+        taps, images = np.empty((*x.shape[:3], *size, *sides)), (slice(None),) * 3
         for place in np.ndindex(*size):
-            met = (slice(k * d, None, s) for k, s, d in zip(place, stride, dilation))
-            pixels = padded[(..., *met)][(..., *map(slice, sides))]
-            taps[(slice(None),) * 3 + place] = pixels
+            met = zip(place, dilation, stride, sides)
+            pixels = tuple(slice(k * d, k * d + s * n, s) for k, d, s, n in met)
+            taps[images + place] = padded[images + pixels]
         rows = weight.reshape(groups, len(weight) // groups, -1)
         y = rows @ taps.reshape(*x.shape[:2], groups, rows.shape[-1], -1)
         return y.reshape(*x.shape[:2], -1, *sides)

@@ -208,7 +208,8 @@ def _depth_first(roots: Sequence[str], edges: Iterable[Edge]) -> list[str]:
     targets: dict[str, list[str]] = {}
     for source, target in sorted(edges):
         targets.setdefault(source, []).append(target)
-    seen, finished, path, waiting = set(), [], [], [iter(roots)]
+    path: list[str] = []
+    seen, finished, waiting = set(), [], [iter(roots)]
     while waiting:
         name = next((each for each in waiting[-1] if each not in seen), None)
         if name is None:

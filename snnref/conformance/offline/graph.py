@@ -192,7 +192,7 @@ def _failure(
     cells, own = findings.cells[name], dataclasses.replace(violation, output=what, detail="")
     result.neuron = cells.part.model
     outputs: dict[str, Any] = {"spikes": case.inputs["x"], **cells.records}
-    band = functools.partial(cells.band, *violation.index[1:])
+    band = functools.partial(cells.band, violation.index[1], violation.index[2])
     return Failure(Trial(case, outputs, Judgement((own,))), whole, band=band)
 
 
