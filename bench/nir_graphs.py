@@ -7,6 +7,7 @@ DATA holds nir/{braille,lif,cnn}, from paper/ in github.com/neuromorphs/NIR, and
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import time
 import tracemalloc
@@ -141,7 +142,8 @@ def export(data: Path) -> None:
         print(f"{neuron}: {np.mean(step.counts.argmax(1) == labels):.0%} of its training samples")
         some = np.ascontiguousarray(x[:, :: len(files) // 4][:, :4])
         for name, (importer, _) in IMPORTERS.items():
-            output = importer(snnref.to_nir(trainer), some, DT)
+            with contextlib.redirect_stdout(None):
+                output = importer(snnref.to_nir(trainer), some, DT)
             same = np.array_equal(output.sum(0), trainer.infer(some))
             graph = snnref.from_nir(snnref.to_nir(trainer))
             verdict = snnref.judge_trace(graph, {"x": some, "output.y": output}).verdict

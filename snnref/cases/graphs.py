@@ -95,7 +95,8 @@ def _flattened() -> Any:
 
 
 def _after_affine(kind: str, **values: Any) -> Any:
-    return _chain(_affine(), _node(kind, **values), _lif())
+    """The Affine is square, so that no error of shape hides an importer that skips a node."""
+    return _chain(_affine(0.8, SIZE), _node(kind, **values), _lif())
 
 
 _TAUS, _LAGS = (1e-3, 2e-3, 4e-3, 8e-3), (1 * DT, 2 * DT, 3 * DT, 5 * DT)

@@ -12,7 +12,7 @@ from typing import Any, Iterable, Mapping, Tuple
 
 import numpy as np
 
-from snnref.diagnosis.graph_changes import TOGETHER, Change, changes, conventions
+from snnref.diagnosis.graph_changes import Change, changes, conventions, strides
 from snnref.judge.graph import at_their_sources, judge_graph, node_of
 from snnref.judge.verdict import Judgement
 from snnref.oracle.graph import run_graph
@@ -92,7 +92,7 @@ def diagnose_graph(
             break
         wrong = node_of(found.violations[0].output)
         excerpt = _excerpt(whole, found)
-        fits = excerpt.search(so_far, changes(graph, wrong))
+        fits = excerpt.search(so_far, strides(graph, changes(graph, wrong)))
         whole.work = excerpt.work
         if not fits:
             return GraphDiagnosis(partial=excerpt.partial)
@@ -205,10 +205,8 @@ class _Trial:
             np.nan_to_num(share, nan=1) + 0.25 * wrong.any() * (1 - wrong.argmax() / len(wrong))
         )
 
-    def search(self, start: Candidate, offered: list[Change]) -> list[Candidate]:
+    def search(self, start: Candidate, offered: list[Candidate]) -> list[Candidate]:
         """The legal candidates of the first round that has any, the simplest first."""
-        strides: list[Candidate] = [(change,) for change in offered]
-        strides += [tuple(each for each in offered if each.words in words) for words in TOGETHER]
         pool = {_key(start): start}
         extended: set[frozenset[str]] = set()
         for round_ in range(_ROUNDS):
@@ -218,7 +216,7 @@ class _Trial:
             new = []
             for base in distinct[::-1][:_BEAM]:
                 extended.update(_key(c) for c in waiting if self.distance(c) == self.distance(base))
-                for stride in strides:
+                for stride in offered:
                     slots = {change.slot for change in stride}
                     candidate = (*(each for each in base if each.slot not in slots), *stride)
                     if self.work <= 0:

@@ -8,7 +8,7 @@ from typing import Any, Callable, Iterator, Mapping, NamedTuple, Optional
 
 import numpy as np
 
-from snnref.spec.conventions import CONTRARY, OF_GRAPHS, OF_NODES, edge_delay
+from snnref.spec.conventions import CONTRARY, CONVENTIONS, OF_NODES, edge_delay
 from snnref.spec.graph import Graph
 from snnref.spec.graph_nodes import PORT, GraphNode
 
@@ -50,7 +50,7 @@ def setting(name: str, value: Any) -> Change:
 
 def conventions(graph: Graph, node: str = "") -> Iterator[Change]:
     """Every other value of a convention: for the whole graph, or for one node."""
-    for name, values in (OF_NODES if node else {**OF_NODES, **OF_GRAPHS}).items():
+    for name, values in (OF_NODES if node else CONVENTIONS).items():
         for value in (value for value in values if value != graph.choice(name, node)):
             yield setting(f"{node}.{name}" if node else name, value)
 
@@ -79,6 +79,27 @@ def changes(graph: Graph, wrong: str) -> list[Change]:
             if misread(graph.nodes[name], graph.dt):
                 found.append(_on_nodes(words.format(graph.title(name)), name, misread, [name]))
         found += _rewirings(graph, name)
+    return found
+
+
+def strides(graph: Graph, offered: list[Change]) -> list[tuple[Change, ...]]:
+    """What the search adds at once. A platform may also ignore all that the graph declares."""
+    own = [
+        setting(name, CONVENTIONS[name.rpartition(".")[2]][0])
+        for name in graph.conventions
+        if not name.endswith(".delay")
+    ]
+    together = [tuple(each for each in offered if each.words in words) for words in TOGETHER]
+    found = [*((change,) for change in offered), *together]
+    if not own:
+        return found
+    plain = graph.using({each.slot: each.words.rpartition("=")[2] for each in own})
+    misreadings = [change for change in offered if change.misreads]
+    others = [*conventions(plain), *misreadings]
+    again = [tuple(each for each in others if each.words in words) for words in TOGETHER]
+    for stride in [(), *again, *((change,) for change in misreadings)]:
+        slots = {change.slot for change in stride}
+        found.append((*(each for each in own if each.slot not in slots), *stride))
     return found
 
 

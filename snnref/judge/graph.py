@@ -57,7 +57,7 @@ def judge_graph(graph: Graph, trace: Mapping[str, Any], numerics: str | Numerics
     judgement = dataclasses.replace(
         found,
         violations=tuple(sorted(found.violations, key=lambda each: _rank(graph, each))),
-        doubts=tuple(_doubts(found, records[graph.inputs[0]]["x"], firing, silent)),
+        doubts=tuple(_doubts(graph, records, found, bool(firing) and firing == silent)),
         advice={name: _advice(graph, cells, name) for name in found.blind_outputs},
     )
     return Findings(judgement, list(parts), silent, cells)
@@ -124,14 +124,17 @@ def _rank(graph: Graph, violation: Violation) -> tuple[int, ...]:
     return min(map(graph.order.index, cycle)), violation.index[0], order.index(name)
 
 
-def _doubts(found: Judgement, x: np.ndarray, firing: list[str], silent: list[str]) -> list[str]:
+def _doubts(graph: Graph, records: Records, found: Judgement, silent: bool) -> list[str]:
+    outputs = [array for own in records.values() for what, array in own.items() if what != "x"]
     if not found.outputs:
         return ["the trace records no node, so nothing was judged"]
-    if firing and firing == silent:
+    if silent:
         return ["no node is known to have fired, so the trace shows nothing of firing or the reset"]
+    if not any(array.any() for array in outputs):
+        return ["every record is all zeros, which shows nothing sharply"]
     if not any(coverage.sharp for coverage in found.outputs.values()):
         return ["no recorded value was judged sharply"]
-    if len(x) == 1:
+    if len(outputs[0]) == 1:
         return ["one step shows nothing of the decay; the axes were read as [steps, batch, ...]"]
     return []
 

@@ -121,6 +121,8 @@ def test_too_little_is_inconclusive(nir):
     assert "one step" in str(judged(network("LI", "LI"), run(network("LI", "LI"), x[:1])))
     quiet = whole_numbers(nir)
     assert "known to have fired" in str(judged(quiet, run(quiet, 0 * x, dt=1), dt=1))
+    quiet.nodes["b"].v_threshold *= 1000
+    assert "all zeros" in str(judged(quiet, only(run(quiet, x, dt=1), "b.spikes"), dt=1))
     rng = np.random.default_rng(0)
     still = wired({"i": witness.neurons("I", 4, rng)}, "input i output", outputs=(4,))
     assert "sharply" in str(judged(still, run(still, 0 * x)))
