@@ -11,13 +11,17 @@ from __future__ import annotations
 import argparse
 import collections
 import functools
+import itertools
+import sys
 import tempfile
 from pathlib import Path
+from typing import Sequence
 
 import numpy as np
 
 import snnref
 from snnref.cases.case import Case, Setup
+from snnref.cases.drawn import LARGEST
 from snnref.conformance.run import all_cases, run_cases
 from snnref.conformance.subject import Breach, Subject
 from snnref.conformance.trial import run_case
@@ -95,25 +99,25 @@ def fault_table() -> bool:
     return all("snnref" in found for by in caught.values() for found in by.values())
 
 
-def legal_table(total: int, seed: int, peers: bool) -> bool:
-    examples = 25
+def legal_table(total: int, seed: int, peers: bool, largest: Sequence[int]) -> bool:
+    examples = min(77, -(-total // 100))
     rounds = -(-total // (examples * len(kernel.LEGAL) * len(FORMATS)))
     raised: collections.Counter[tuple[str, str, str]] = collections.Counter()
     ran: collections.Counter[str] = collections.Counter()
-    for style in kernel.LEGAL:
-        for storage in FORMATS:
-            for subject, setup, cases in harness.legal_runs(style, storage, rounds, examples, seed):
-                for case in cases:
-                    trial = run_case(subject, setup, case)
-                    ran[storage] += 1
-                    if peers:
-                        found = alarms(setup, case, trial.outputs)
-                        raised.update((style, storage, judge) for judge in found)
-                    if trial.violation:
-                        raised[style, storage, "snnref"] += 1
-                        print(
-                            f"{style}, {setup.neuron}, {case.name}: {trial.violation}", flush=True
-                        )
+    variants = list(itertools.product(kernel.LEGAL, FORMATS))
+    runs = [harness.legal_runs(*own, rounds, examples, seed, largest, 5) for own in variants]
+    for turn in range(rounds):
+        for (style, storage), own in zip(variants, runs):
+            subject, setup, cases = next(own)
+            for case in cases:
+                trial = run_case(subject, setup, case)
+                ran[storage] += 1
+                if peers:
+                    raised.update((style, storage, j) for j in alarms(setup, case, trial.outputs))
+                if trial.violation:
+                    raised[style, storage, "snnref"] += 1
+                    print(f"{style}, {setup.neuron}, {case.name}: {trial.violation}", flush=True)
+        print(f"round {turn + 1} of {rounds}: {sum(ran.values()):,} cases", file=sys.stderr)
     rows = [
         [style, *(str(raised[(style, *column)]) for column in COLUMNS)] for style in kernel.LEGAL
     ]
@@ -132,9 +136,14 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=("faults", "legal"))
     parser.add_argument("--no-peers", dest="peers", action="store_false", help="skip allclose")
+    parser.add_argument(
+        "--largest", type=int, nargs=3, default=LARGEST, help="steps, batch, neurons"
+    )
     options = parser.parse_args()
     all_caught = options.only == "legal" or fault_table()
-    no_alarm = options.only == "faults" or legal_table(options.cases, options.seed, options.peers)
+    no_alarm = options.only == "faults" or legal_table(
+        options.cases, options.seed, options.peers, options.largest
+    )
     return 0 if all_caught and no_alarm else 1
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from snnref import ops, strategies
+    from snnref.adapters.hdl import from_cocotb
     from snnref.adapters.jax import from_jax
     from snnref.adapters.nir_export import to_nir
     from snnref.adapters.nir_graphs import from_nir
@@ -41,6 +42,7 @@ __all__ = [
     "check_sparse",
     "check_sparse_kernel",
     "from_jax",
+    "from_cocotb",
     "from_nir",
     "from_torch",
     "judge_step",
@@ -64,6 +66,7 @@ _HOMES = {
     "check_sparse": "snnref.sparse",
     "check_sparse_kernel": "snnref.sparse",
     "from_jax": "snnref.adapters.jax",
+    "from_cocotb": "snnref.adapters.hdl",
     "from_nir": "snnref.adapters.nir_graphs",
     "from_torch": "snnref.adapters.pytorch",
     "judge_step": "snnref.judge.network",
