@@ -138,8 +138,10 @@ def test_an_export_passes_in_another_framework_or_the_difference_is_named(neuron
     assert {change.words for change in fit} == named
 
 
-def test_the_manuals_example(scratch):
-    names = {}
-    for block in MANUAL.split("```python\n")[1:]:
-        exec(block.partition("```")[0], names)
-    assert names["verdict"]
+def test_train_exports_its_network(cli):
+    flags = ("--steps", 4, "--epochs", 1, "--nir")
+    status, text = cli("train", "csnn", *flags, "net.nir")
+    assert status == 2 and "max-pool" in text
+    text = cli("train", "16-10", *flags, "net.nir")[1]
+    assert "NIR cannot say reset=subtract" in text
+    assert snnref.from_nir("net.nir").shapes["output"] == ((10,), (10,))
