@@ -58,6 +58,7 @@ nav:
       - bound.md
       - equations.md
       - frameworks.md
+      - nir.md
       - The emulator:
           - emulator.md
           - emulator-checks.md

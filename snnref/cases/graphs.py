@@ -63,7 +63,7 @@ def _wired(nodes: dict[str, Any], *paths: str) -> Any:
 
 
 def _recurrent(*paths: str) -> Any:
-    loop = nir_package().Affine(_drawn(4, -0.4, 0.7, SIZE, SIZE), np.zeros(SIZE, np.float32))
+    loop = nir_package().Affine(_drawn(4, -0.6, 0.6, SIZE, SIZE), np.zeros(SIZE, np.float32))
     nodes = {"fc": _affine(), "lif": _cuba(), "loop": loop}
     return _wired(nodes, *paths)
 

@@ -84,7 +84,9 @@ class TraceFile:
         shape = shape or self._shape(arrays)
         with reading_errors(self.path):
             for name, events in self.contents.events.items():
-                arrays[name] = _raster(name, events, self.contents.labels, names.shape_of(name, shape))
+                arrays[name] = _raster(
+                    name, events, self.contents.labels, names.shape_of(name, shape)
+                )
         return {k: _reshaped(array, names.shape_of(k, shape)) for k, array in arrays.items()}
 
     def _shape(self, arrays: Mapping[str, np.ndarray]) -> tuple[int, ...]:
