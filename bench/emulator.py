@@ -1,13 +1,14 @@
 """What the emulator costs: a LIF layer against one plain C++ loop, and the time to compile.
 
-Run as ``python -m bench.emulator``. Each time is the least of several interleaved runs, and the
-results are compared with the plain loop's before anything is timed.
+Run as ``python -m bench.emulator``. Each is the least processor time of several interleaved runs.
+The results are compared with the plain loop's before anything is timed.
 """
 
 from __future__ import annotations
 
 import ctypes
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,8 @@ import numpy as np
 
 import ipu_emulator as ipu
 from ipu_emulator.compiler import toolchain
+from ipu_emulator.execution import worker
+from ipu_emulator.host.prefix import prefix
 
 STEPS, BATCH, NEURONS, BETA = 25, 128, 1000, 0.9
 
@@ -105,14 +108,23 @@ def plain_loop(folder: Path, x: np.ndarray) -> tuple[Callable[[], None], np.ndar
     return lambda: lif(*(a.ctypes.data for a in (x, v, spikes)), STEPS, len(v), BETA), spikes
 
 
+def worker_time() -> float:
+    """The processor seconds of the worker process, which Linux adds up when it next waits."""
+    time.sleep(0.005)
+    statistics = Path(f"/proc/{worker._pool.worker.process.pid}/schedstat").read_text()
+    return int(statistics.split()[0]) / 1e9
+
+
 def least_times(calls: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
     times = dict.fromkeys(calls, float("inf"))
     for _ in range(repeats):
         for name, call in calls.items():
+            before = worker_time()
             for _ in range(2):  # the second finds its data in the processor's cache
-                start = time.perf_counter()
+                start = time.thread_time()
                 call()
-                times[name] = min(times[name], time.perf_counter() - start)
+                own = time.thread_time() - start
+            times[name] = min(times[name], own + (worker_time() - before) / 2)
     return times
 
 
@@ -124,9 +136,26 @@ def first_call(source: Path, cache: Path, edit: int) -> list[float]:
     return list(map(float, subprocess.check_output(command, env=environment).split()))
 
 
+def rebuilds(folder: Path) -> dict[str, float]:
+    """Processor seconds to build the example program. g++ alone only compiles it, with no link."""
+    source, product = Path(__file__).parents[1] / "examples/host/lif.cpp", folder / "program"
+    commands = {
+        "g++ -c": ["g++", "-c", f"-I{prefix() / 'include'}"],
+        "ipu-emulator c++": [sys.executable, "-m", "ipu_emulator", "c++", "-lpoplar", "-lpopops"],
+    }
+    times = dict.fromkeys(commands, float("inf"))
+    for _ in range(5):
+        for name, command in commands.items():
+            used = sum(os.times()[:4])
+            subprocess.run([*command, str(source), "-o", str(product)], check=True)
+            times[name] = min(times[name], sum(os.times()[:4]) - used)
+    return times
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        builds = rebuilds(folder) if shutil.which("g++") else {}
         source = folder / "lif.cpp"
         empty = min(first_call(source, folder / f"cache{k}", 0) for k in range(3))
         new = min(first_call(source, folder / "cache0", k) for k in range(1, 4))
@@ -161,6 +190,8 @@ def main() -> None:
         print(f"  {label:46}{seconds * 1e3:9.2f} ms")
     for label, (clock, used) in (("A new codelet", new), ("From an empty cache", empty)):
         print(f"{label}: the first call takes {clock:.2f} s ({used:.2f} s of processor time)")
+    for label, used in builds.items():
+        print(f"A small program, by {label:18}{used:6.2f} s {used / builds['g++ -c']:6.2f}x")
 
 
 if __name__ == "__main__":

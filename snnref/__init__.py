@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from snnref.adapters.nir_export import to_nir
     from snnref.adapters.nir_graphs import from_nir
     from snnref.adapters.pytorch import from_torch
+    from snnref.adapters.watch import watch
     from snnref.conformance.result import CheckFailed, Result
     from snnref.conformance.run import check
     from snnref.judge import Judgement, judge_trace
@@ -54,6 +55,7 @@ __all__ = [
     "sparse_trainer",
     "strategies",
     "to_nir",
+    "watch",
 ]
 
 _HOMES = {
@@ -76,6 +78,7 @@ _HOMES = {
     "simulate": "snnref.oracle",
     "sparse_trainer": "snnref.sparse",
     "to_nir": "snnref.adapters.nir_export",
+    "watch": "snnref.adapters.watch",
 }
 
 

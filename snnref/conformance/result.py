@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import shlex
 from pathlib import Path
-from typing import Any, Callable, Mapping, NamedTuple
+from typing import Any, Callable, Iterable, Mapping, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Failure:
         advice: the keywords of ``check`` that declare what the backend does, if some do.
         repeats: whether a second run of the case fails as the first did.
         before: the case that ran before it, if the failure depends on earlier calls.
+        others: gives the traces of other cases, if they are in files. A cause must fit them too.
         band: the wrong neuron's bounds on a state, if they do not follow from ``found`` alone.
     """
 
@@ -42,6 +43,7 @@ class Failure:
     advice: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     repeats: bool = True
     before: Case | None = None
+    others: Callable[[], Iterable[dict[str, np.ndarray]]] = tuple
     band: Callable[[str], tuple[np.ndarray, np.ndarray]] | None = None
 
     @property
