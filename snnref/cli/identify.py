@@ -10,8 +10,8 @@ from typing import Any, Mapping
 
 import numpy as np
 
+from snnref.cli import graphs, traces
 from snnref.cli import options as shared
-from snnref.cli import traces
 from snnref.conformance import registry
 from snnref.conformance.identify import identify_backend, identify_trace
 from snnref.conformance.isolated import TIMEOUT
@@ -30,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("subject", metavar="TRACE|BACKEND", help="a trace, or a backend")
     shared.add_declaration(parser)
     traces.add_reading(parser)
+    graphs.add_graph(parser)
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every fit as JSON")
     parser.add_argument(
         "-v", "--verbose", action="store_true", help="also show presets and time constants that fit"
@@ -38,6 +39,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     path = Path(options.subject)
+    if graphs.is_wanted(options):
+        return graphs.identify(options, [path])
     shared.check_reports(options, path, registry.source_file(options.subject))
     settings = parse_settings(options.set)
     if is_trace(path):

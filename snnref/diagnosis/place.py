@@ -8,6 +8,7 @@ from typing import Any, Iterator
 
 import numpy as np
 
+from snnref.diagnosis.conventions import threshold_of
 from snnref.diagnosis.estimate import Estimate
 from snnref.diagnosis.inquiry import Inquiry
 from snnref.diagnosis.words import listed
@@ -57,19 +58,13 @@ def region(inquiry: Inquiry) -> str:
         others = tuple(k for k in range(wrong.ndim) if k != axis)
         found[name] = _pattern(wrong.any(others), name, count)
     if "sample" in axes and min(wrong.shape[-2:]) > 1:
-        flat = [("lane", wrong.reshape(-1, math.prod(wrong.shape[-2:])).any(0), axes[-2:])]
-        for name, profile, covered in [*flat, ("element", wrong.ravel(), axes)]:
-            first = int(profile.argmax())
-            if (
-                first > 255
-                and first % wrong.shape[-1]
-                and abs(math.log2(first + 0.5) % 1 - 0.5) > 0.499
-            ):
-                words = (
-                    f"from {name} {first:,} on, counting through {listed(f'{a}s' for a in covered)}"
-                )
-                if profile[first:].mean() > 0.4:
-                    return words
+        lanes = wrong.reshape(-1, math.prod(wrong.shape[-2:])).any(0)
+        for name, flat, covered in (("lane", lanes, axes[-2:]), ("element", wrong.ravel(), axes)):
+            first = int(flat.argmax())
+            narrow = first in (2**k - j for k in range(8, 33) for j in (0, 1))  # an index's width
+            if narrow and (first % wrong.shape[-1] or first >= 2**15) and flat[first:].mean() > 0.4:
+                through = listed(f"{axis}s" for axis in covered)
+                return f"from {name} {first:,} on, counting through {through}"
     return ", ".join(filter(None, found.values()))
 
 
@@ -82,6 +77,8 @@ def _pattern(wrong: Array, name: str, count: int) -> str:
 
     if first == last == size - 1 and is_telling(1):
         return f"at the last {name} ({first:,})"
+    if first == last == size - 2 > 1 and is_telling(1):
+        return f"at the last but one {name} ({first:,})"
     if last - first < 2 and last < size - 1 and is_telling(len(at)):
         return f"at {name} {listed(f'{k:,}' for k in at)}"
     period = int(np.gcd.reduce(np.diff(at))) if len(at) > 1 else 0
@@ -107,7 +104,12 @@ def circumstance(inquiry: Inquiry) -> str:
     if names.axes(focus) == "TBN":
         estimate = Estimate.of(inquiry)
         wrong = estimate.corner.of(inquiry.seen.wrong)[focus] > 0
-        (margin,) = estimate.values([inquiry.model.firing.args[0]])
+        model = inquiry.model
+        margin, threshold = estimate.values([model.firing.args[0], threshold_of(model)])
+        near = abs(margin[wrong] / threshold[wrong]) if wrong.any() else np.ones(1)
+        if focus == "spikes" and names.binary and near.any() and near.max() < 2**-7:
+            share = f"{100 * near.max():.2g}%"
+            return f"within {share} of the threshold, as if the comparison were rounded"
         words = _distance(margin[wrong], margin[~wrong], focus) if wrong.any() else ""
         if words:
             return words
@@ -128,9 +130,7 @@ def _distance(wrong: Array, right: Array, focus: str) -> str:
         return ""
     if (wrong == 0).mean() > 0.9:
         return "at a tie with the threshold"
-    nearest, furthest = abs(wrong).min(), abs(wrong).max()
-    if focus == "spikes" and furthest < 0.02 * np.quantile(abs(right), 0.9):
-        return f"within {furthest:.2g} of the threshold, as if the comparison were rounded"
+    nearest = abs(wrong).min()
     side = "below" if (wrong < 0).all() else "above" if (wrong > 0).all() else "from"
     beyond = {"below": -right, "above": right, "from": abs(right)}[side] >= nearest
     if focus == "grad_x" and len(wrong) >= 4 and beyond.mean() ** len(wrong) < _CHANCE:

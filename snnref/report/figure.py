@@ -50,9 +50,11 @@ def failure_svg(result: Result) -> bytes | None:
     top.yaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
     for name, panel in zip(shown, panels):
-        centre, radius = (
-            a[times, 0, column] for a in probe.band(model, trace, result.numerics, name)
-        )
+        if result.failure and result.failure.band:
+            centre, radius = (a[times] for a in result.failure.band(name))
+        else:
+            bounds = probe.band(model, trace, result.numerics, name)
+            centre, radius = (a[times, 0, column] for a in bounds)
         radius = np.where(np.isfinite(radius), radius, np.nan)
         panel.fill_between(times, centre - radius, centre + radius, color=_BAND, alpha=0.3)
         panel.plot(
