@@ -34,6 +34,22 @@ def row(result: Result) -> tuple[str, ...]:
     )
 
 
+def node_rows(result: Result) -> list[tuple[str, ...]]:
+    """A graph's nodes, under their headings."""
+    rows = [
+        (
+            node.name,
+            node.kind,
+            " x ".join(map(str, node.shape)),
+            ", ".join(node.sources),
+            ", ".join(node.judged),
+            node.verdict or ("-" if node.reached else "unchecked"),
+        )
+        for node in result.nodes
+    ]
+    return [("node", "type", "shape", "sources", "recorded", "verdict"), *rows]
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in rows)
@@ -57,6 +73,7 @@ def summary(results: Sequence[Result], verbose: bool = False) -> str:
         lines = [f"pass: {share} {len(results)} checks; judged {', '.join(judged)}"]
         lines += [note + _whose(own, passed) for note, own in notes.items()]
         blocks.append("\n  ".join(lines))
+    blocks += [aligned(node_rows(result)) for result in results if result.nodes]
     return "\n\n".join([*blocks, aligned([HEADINGS, *map(row, results)])])
 
 
