@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from snnref.adapters import nir_export
 from snnref.cli import options as shared
 from snnref.data import download
 from snnref.data.dataset import Dataset
@@ -49,11 +50,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--duration", type=float, metavar="MS", help="the time that the steps of event data span")
     add("--resolution", type=int, metavar="N", help="shrink a camera's events to N x N")
+    add(
+        "--standardise",
+        "--standardize",
+        action="store_true",
+        help="give each channel of the images a mean of 0 and a standard deviation of 1",
+    )
 
     add = parser.add_argument_group("network").add_argument
     add("--steps", type=int, metavar="T", help="time steps (25 for images, 100 for events)")
     add("--outputs", type=int, metavar="N", help="output neurons, shared among the classes")
-    add("--neuron", default="paper.lif", metavar="NAME", help="a preset (paper.lif)")
+    add(
+        "--neuron",
+        default="paper.lif",
+        metavar="NAME",
+        help="a preset (paper.lif), or file.py:model",
+    )
     add(
         "--set",
         action="append",
@@ -81,6 +93,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="of the weights and the order (0)")
     add("--lr", type=float, default=AdamW.lr, metavar="RATE", help="AdamW's (%(default)s)")
     add(
+        "--anneal",
+        action="store_true",
+        help="lower the learning rate in a straight line, to zero at the end of the last epoch",
+    )
+    add(
         "--weight-decay",
         type=float,
         default=AdamW.weight_decay,
@@ -107,6 +124,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("results").add_argument
     add("--json", type=Path, metavar="FILE", help="write the results as JSON")
     add("--plot", type=Path, metavar="FILE", help="draw loss and accuracy (.png, .svg or .pdf)")
+    add("--nir", type=Path, metavar="FILE", help="export the trained network as a NIR graph")
     add("--checkpoint", type=Path, metavar="FILE", help="save the run here; resume it if it exists")
     add(
         "--checkpoint-every",
@@ -188,6 +206,11 @@ def run(options: argparse.Namespace) -> int:
     if options.checkpoint:  # it is an input too, so it must not be cleared away as a report is
         shared.check_writable(options.checkpoint)
     shared.check_reports(options, options.checkpoint)
+    if options.nir:
+        shared.check_writable(options.nir)
+        others = filter(None, (options.checkpoint, options.json, options.plot))
+        if options.nir.suffix != ".nir" or options.nir.resolve() in map(Path.resolve, others):
+            raise UsageError(f"--nir takes a file of its own that ends in .nir, not {options.nir}")
 
     problem = Problem(
         options.network,
@@ -202,6 +225,8 @@ def run(options: argparse.Namespace) -> int:
     for note in data.notes:
         _say(f"{data.name}: {note}")
     network = problem.network(data)
+    if options.nir:
+        nir_export.check_exportable(network, bool(sparse))
     recipe = Recipe(
         network,
         options.backend,
@@ -209,8 +234,12 @@ def run(options: argparse.Namespace) -> int:
         optimizer,
         options.batch_size,
         options.seed,
+        standardise=options.standardise,
         **sparse,
     )
+    if options.anneal:
+        epochs = options.epochs or recipe.defaults["epochs"]
+        recipe = dataclasses.replace(recipe, decay_epochs=epochs)
     title = f"{options.network} on {data.name}, {network.steps} steps, {network.outputs} outputs"
     _say(
         f"{title}: {len(data.train):,} training and {len(data.test):,} test samples "
@@ -230,6 +259,10 @@ def run(options: argparse.Namespace) -> int:
         result["data"]["folder"] = options.data and str(options.data)
         result["data"].update({k: vars(options)[k] for k in ("hold_out", "duration", "resolution")})
         write_json(options.json, {"network": options.network, **result})
+    if options.nir:
+        nir_export.to_nir(network, finished.parameters, path=options.nir)
+        for name, value in nir_export.unsaid(network).items():
+            _say(f"{options.nir}: NIR cannot say {name}={value}, so other frameworks will differ")
     if options.plot:
         from snnref.training.plot import write_plot  # matplotlib takes a while to load
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import shlex
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Callable, Iterable, Mapping, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,8 @@ class Failure:
         advice: the keywords of ``check`` that declare what the backend does, if some do.
         repeats: whether a second run of the case fails as the first did.
         before: the case that ran before it, if the failure depends on earlier calls.
+        others: gives the traces of other cases, if they are in files. A cause must fit them too.
+        band: the wrong neuron's bounds on a state, if they do not follow from ``found`` alone.
     """
 
     found: Trial
@@ -41,11 +43,32 @@ class Failure:
     advice: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     repeats: bool = True
     before: Case | None = None
+    others: Callable[[], Iterable[dict[str, np.ndarray]]] = tuple
+    band: Callable[[str], tuple[np.ndarray, np.ndarray]] | None = None
 
     @property
     def violation(self) -> Violation:
         assert self.shrunk.violation is not None
         return self.shrunk.violation
+
+
+class NodeResult(NamedTuple):
+    """One node of a graph.
+
+    Attributes:
+        judged: what the trace records of it. ``hidden`` is the rest of a neuron's spikes and state.
+        reached: whether any record depends on it.
+        verdict: empty if nothing of it was recorded.
+    """
+
+    name: str
+    kind: str
+    shape: tuple[int, ...]
+    sources: tuple[str, ...]
+    judged: tuple[str, ...]
+    hidden: tuple[str, ...]
+    reached: bool
+    verdict: str
 
 
 @dataclasses.dataclass
@@ -61,6 +84,7 @@ class Result:
         model: the graph that was judged, with any tied parameters.
         unmet: what was required and was not judged, which is a fail.
         covered: one line on which cases the verdict rests on, and which it does not.
+        nodes: if the trace is of a NIR graph, its nodes from the input on.
     """
 
     backend: str
@@ -77,6 +101,7 @@ class Result:
     model: Model | None = None
     unmet: list[str] = dataclasses.field(default_factory=list)
     covered: str = ""
+    nodes: list[NodeResult] = dataclasses.field(default_factory=list)
 
     @property
     def graph(self) -> Model:

@@ -39,7 +39,7 @@ def _recording(
     return Recording(model, numerics, inputs, kept)
 
 
-def _forward(recording: Recording, name: str | None) -> tuple[Array, Array]:
+def forward_band(recording: Recording, name: str | None) -> tuple[Array, Array]:
     """The band of an output, or for ``None`` that of the margin."""
     plan, found = recording.plan(), _Band("", recording.shape)
     for block in recording.blocks(stepwise=True):
@@ -63,7 +63,7 @@ def band(
     with np.errstate(all="ignore"):
         recording = _recording(neuron, trace, numerics, name)
         if name in recording.model.step:
-            return _forward(recording, name)
+            return forward_band(recording, name)
         found = _Band(name, recording.shape)
         replay(recording, found)
     return found.centre, found.radius
@@ -72,7 +72,7 @@ def band(
 def margin(neuron: Described, trace: Mapping[str, Any], numerics: Numerics) -> tuple[Array, Array]:
     """The centre and radius of what the spike compares with zero, such as h − threshold."""
     with np.errstate(all="ignore"):
-        return _forward(_recording(neuron, trace, numerics), None)
+        return forward_band(_recording(neuron, trace, numerics), None)
 
 
 @dataclasses.dataclass(frozen=True)

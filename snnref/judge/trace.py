@@ -20,13 +20,14 @@ from snnref.judge.verdict import Judgement, Violation
 from snnref.models import Described, default_numerics, model_of, under
 from snnref.spec import Numerics, UsageError
 from snnref.spec.errors import unknown
+from snnref.spec.graph import Graph
 from snnref.spec.signature import Signature, real_array
 from snnref.tracing.graph import ordered
 from snnref.tracing.model import Model
 
 
 def judge_trace(
-    neuron: Described,
+    neuron: Described | Graph,
     trace: Mapping[str, Any],
     numerics: str | Numerics | None = None,
     *,
@@ -35,7 +36,8 @@ def judge_trace(
     """Ask whether each step of a recorded run is a legal rounding of the equations.
 
     Args:
-        neuron: a :class:`Neuron`, a model, or a preset's name.
+        neuron: a :class:`Neuron`, a model, a preset's name, or a graph from ``from_nir``, whose
+            trace holds ``x`` and any of ``NODE.spikes``, ``NODE.v`` and ``NODE.i``.
         trace: the inputs and the outputs, by name. ``x``, ``spikes`` and the parameters that have
             no default are required; each other output that is present is judged too. Any real
             dtype will do.
@@ -45,6 +47,12 @@ def judge_trace(
     Raises:
         UsageError: for an unknown name, or an input that is missing, misshapen or not finite.
     """
+    if isinstance(neuron, Graph):
+        from snnref.judge.graph import judge_graph  # which judges its nodes with this module
+
+        if bias_test:
+            raise UsageError("the test for biased rounding takes one layer, not a graph")
+        return judge_graph(neuron, trace, numerics or "fp32").judgement
     declared = Numerics.named(numerics or default_numerics(neuron))
     return judge(model_of(under(neuron, declared)), trace, declared, bias_test)
 
@@ -92,7 +100,11 @@ def judge(
             return scorer
 
         scorer = scored({})
-        if scorer.at_risk and not all(math.isfinite(v.value) for v in scorer.first.values()):
+        if (
+            scorer.at_risk
+            and scorer.first
+            and not all(np.isfinite(v).all() for v in outputs.values())
+        ):
             scorer = scored(spoiled(model.signature, outputs, scorer.at_risk))
         if proofs:
             scorer.exact = True
