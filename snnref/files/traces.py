@@ -84,13 +84,16 @@ class TraceFile:
         shape = shape or self._shape(arrays)
         with reading_errors(self.path):
             for name, events in self.contents.events.items():
-                arrays[name] = _raster(name, events, self.contents.labels, shape)
+                arrays[name] = _raster(
+                    name, events, self.contents.labels, names.shape_of(name, shape)
+                )
         return {k: _reshaped(array, names.shape_of(k, shape)) for k, array in arrays.items()}
 
     def _shape(self, arrays: Mapping[str, np.ndarray]) -> tuple[int, ...]:
         sequences = [k for k in arrays if self.names.axes(k) == "TBN"]
-        if "x" in arrays or ("x" in self.contents.events and sequences):
-            shape = arrays["x" if "x" in arrays else sequences[0]].shape
+        x = self.names.drives[0]
+        if x in arrays or (x in self.contents.events and sequences):
+            shape = arrays[x if x in arrays else sequences[0]].shape
             if len(shape) >= 3:
                 return shape
             raise UsageError(f"x in {self.path} is a single number, and must have steps")
@@ -98,7 +101,7 @@ class TraceFile:
             raise UsageError(
                 f"{self.path} lists spikes, but has no input x: name the file that holds x as well"
             )
-        raise UsageError(f"{self.path} has no input x")
+        raise UsageError(f"{self.path} has no input {x}")
 
     def _in_order(self, name: str, array: np.ndarray) -> np.ndarray:
         """An array with too few axes lacks the batch, and then the neurons. N may be several."""
