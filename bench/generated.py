@@ -26,7 +26,7 @@ Job = Callable[[], Dict[str, Any]]
 
 SLOWER_AT_MOST, FASTER_AT_LEAST = 1.3, 2.5
 CONSTANTS = {"beta": 0.9, "rho": 0.95, "kappa": 1.8, "threshold": 1.0}
-OURS, BY_HAND = "generated", "hand-written"
+OURS, WHOLE, BY_HAND = "generated", "generated, with v and a", "hand-written"
 
 
 def adapt(
@@ -126,10 +126,15 @@ def race(
     return ratios
 
 
+def _clock() -> float:
+    """On one processor, the process's own time leaves out whatever else the machine is doing."""
+    return time.process_time() if len(machine.processors()) == 1 else time.perf_counter()
+
+
 def _seconds(job: Job) -> float:
-    start = time.perf_counter()
+    start = _clock()
     job()
-    return time.perf_counter() - start
+    return _clock() - start
 
 
 def measure(short: bool, count: int, rounds: int) -> list[str]:
@@ -147,7 +152,11 @@ def measure(short: bool, count: int, rounds: int) -> list[str]:
             missed.append(f"{title}: over {SLOWER_AT_MOST} times the hand-written layer's time")
 
     inputs = {**task.layer_inputs(np.float32), **{k: np.float32(v) for k, v in CONSTANTS.items()}}
-    jobs = {OURS: functools.partial(numba_backend, alif, gradients="x", **inputs)}
+    whole = functools.partial(numba_backend, alif, gradients="x", **inputs)
+    jobs = {
+        OURS: functools.partial(whole, traces="spikes"),
+        WHOLE: whole,
+    }  # peers give spikes alone
     peers = (("torch", "torch.compile", compiled, (5, 10)), ("jax", "JAX", scanned, (1, 4)))
     for package, label, make, sizes in peers:
         if importlib.util.find_spec(package) is None:
@@ -159,7 +168,9 @@ def measure(short: bool, count: int, rounds: int) -> list[str]:
             {f"{label}, unrolled {k}": make(inputs["x"], inputs["d_spikes"], k) for k in sizes}
         )
     ratios = race("adaptive, fp32, grad_x", alif, "fp32", inputs, jobs, rounds)
-    if any(ratio < FASTER_AT_LEAST for label, ratio in ratios.items() if label != OURS):
+    if any(
+        ratio < FASTER_AT_LEAST for label, ratio in ratios.items() if label not in (OURS, WHOLE)
+    ):
         missed.append(f"adaptive: under {FASTER_AT_LEAST} times as fast as the fastest peer")
     return missed
 

@@ -50,12 +50,14 @@ def numba_backend(
     *,
     x: Any = None,
     gradients: Any = None,
+    traces: Any = None,
     **inputs: Any,
 ) -> dict[str, np.ndarray]:
     """Run a layer of any neuron or model. Arguments and results are :func:`snnref.simulate`'s.
 
     Inputs are converted to the storage format of ``numerics``, and results come in it.
     ``gradients`` names the inputs to differentiate. By default a cotangent gives them all.
+    ``traces`` names those to return, if not all.
     """
     chosen, numerics = preset(neuron), Numerics.named(numerics)
     require(numerics)
@@ -63,16 +65,27 @@ def numba_backend(
     signature = model.signature if model else names.signature_of(chosen)
     if "gradients" in signature.inputs:  # the model's own name comes first
         inputs["gradients"], gradients = gradients, None
+    if "traces" in signature.inputs:
+        inputs["traces"], traces = traces, None
     with ieee_arithmetic():
         given = signature.validate({"x": x, **inputs})
         stored = {name: np.asarray(array, numerics.dtype) for name, array in given.items()}
-        wanted = _wanted(signature, stored, gradients)
+        wanted = [*_traces(signature, traces), *_gradients(signature, stored, gradients)]
         if model:
             return run_generated(model, numerics, stored, wanted)
         return _run(chosen, numerics, stored, wanted)
 
 
-def _wanted(
+def _traces(signature: Signature, traces: Iterable[str] | None) -> list[str]:
+    known = signature.traces
+    asked = known if traces is None else [traces] if isinstance(traces, str) else list(traces)
+    for name in asked:
+        if name not in known:
+            raise names.unknown("trace of this neuron", name, known)
+    return [name for name in known if name in asked]
+
+
+def _gradients(
     signature: Signature, given: Iterable[str], gradients: Iterable[str] | bool | None
 ) -> list[str]:
     known, seeded = signature.differentiable, not set(given).isdisjoint(signature.cotangents)
@@ -84,7 +97,7 @@ def _wanted(
             raise names.unknown("differentiable input of this neuron", name, known)
         if not seeded:
             raise UsageError(f"the gradient of {name} needs a cotangent, such as d_spikes")
-    return [*signature.traces, *(f"grad_{name}" for name in known if name in asked)]
+    return [f"grad_{name}" for name in known if name in asked]
 
 
 def _run(

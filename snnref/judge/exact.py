@@ -8,7 +8,7 @@ rounding mode or flushing can change such a result, so a backend must match it t
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 
@@ -68,7 +68,11 @@ class Exact(Rounded):
         return value
 
     def derived(self, value: Ball, roundings: Array, exact_if_power_of_two: bool) -> Ball:
-        exact = (roundings == 0) | (exact_if_power_of_two & is_power_of_two(value.c))
+        # A leak of 0 comes from an infinite time constant, which saturation makes finite.
+        unrounded = (roundings == 0) & (
+            self.numerics.overflow != "saturate" or not exact_if_power_of_two
+        )
+        exact = unrounded | (exact_if_power_of_two & is_power_of_two(value.c))
         return Ball(value.c, np.minimum(value.spread, 1) + ~exact)
 
     def product(self, a: Ball, b: Ball) -> Ball:
@@ -116,6 +120,19 @@ class Exact(Rounded):
         quantum = np.where(size > 0, lowest_bit(vector.c).min(-1)[..., None] * matrix.quantum, 0)
         r = np.where((size == 0) | (quantum >= self.tiny), r, np.inf)
         # Σ⁺, Σ⁻ and ±q tell an enclosing sum all that it needs about the products.
+        return [Ball((c + size) / 2, r), Ball((c - size) / 2), Ball(quantum), Ball(-quantum)]
+
+    def products(self, form: Callable[[Array, Array], Array], a: Ball, weight: Ball) -> Terms:
+        """As :meth:`dot`, for any bilinear ``form`` of [T, B, ...] values and weights."""
+        c, size = form(a.c, weight.c), form(abs(a.c), abs(weight.c))
+        finest = lowest_bit(a.c).reshape(*c.shape[:2], -1).min(-1) * lowest_bit(weight.c).min()
+        quantum = np.where(size > 0, finest.reshape(*finest.shape, *[1] * (c.ndim - 2)), 0)
+        known = (size == 0) | (quantum >= self.tiny)
+        if a.radius.any():
+            known &= form(1.0 * (a.radius != 0), weight.size) == 0
+        if weight.radius.any():
+            known &= form(abs(a.c), weight.radius) == 0
+        r = np.where(known, 0, np.inf)
         return [Ball((c + size) / 2, r), Ball((c - size) / 2), Ball(quantum), Ball(-quantum)]
 
     def quantum(self, terms: Terms) -> Array:
