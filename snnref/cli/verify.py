@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from snnref.cli import graphs, traces
 from snnref.cli import options as shared
-from snnref.cli import traces
 from snnref.conformance.offline import MANIFEST, verify_folder, verify_trace
 from snnref.spec.settings import parse_settings
 
@@ -22,11 +22,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     shared.add_declaration(parser)
     traces.add_reading(parser)
+    graphs.add_graph(parser)
     shared.add_reports(parser)
 
 
 def run(options: argparse.Namespace) -> int:
     paths = [path.parent if path.name == MANIFEST else path for path in options.paths]
+    if graphs.is_wanted(options):
+        return graphs.verify(options, paths)
     shared.check_reports(options, *paths, paths[0] / MANIFEST)
     how = options.neuron, options.numerics, parse_settings(options.set), traces.reading(options)
     if len(paths) <= 2 and (paths[0] / MANIFEST).exists():

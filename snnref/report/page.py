@@ -11,7 +11,7 @@ from snnref._files import atomic_write
 from snnref.conformance.result import Result
 from snnref.report.figure import failure_svg
 from snnref.report.record import overall
-from snnref.report.table import HEADINGS, row
+from snnref.report.table import HEADINGS, node_rows, row
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1f2933; background: #fff;
@@ -55,6 +55,12 @@ def _section(number: int, result: Result) -> list[str]:
     heading = f'<span class="{result.verdict}">{result.verdict}</span>: {escape(result.title)}'
     details = escape("\n".join(result.details()))
     lines = [f'<h2 id="result-{number}">{heading}</h2>', f"<pre>{details}</pre>"]
+    if result.nodes:
+        lines.append('<div class="scroll"><table>')
+        for place, cells in enumerate(node_rows(result)):
+            tag, style = ("td", f' class="{cells[-1]}"') if place else ("th", "")
+            lines.append(f"<tr{style}>{''.join(f'<{tag}>{escape(c)}</{tag}>' for c in cells)}</tr>")
+        lines.append("</table></div>")
     picture = failure_svg(result)
     if picture and result.failure:
         caption = escape(f"In the case as it was found: {result.failure.found.violation}")

@@ -48,6 +48,17 @@ def test_the_gradients_are_autograds(backend, name):
     assert not disagreements(BACKENDS[backend](model, "fp32", **inputs), by_autograd(model, inputs))
 
 
+@pytest.mark.parametrize("name", ["matrices", "functions"])
+def test_fewer_traces_change_no_value(name):
+    inputs = draw(OWN[name], (5, 2, 16))
+    whole = numba_backend(OWN[name], **inputs)
+    few = numba_backend(OWN[name], traces="spikes", gradients="x", **inputs)
+    assert list(few) == ["spikes", "grad_x"]
+    assert all(np.array_equal(few[output], whole[output]) for output in few)
+    with pytest.raises(snnref.UsageError, match="unknown trace"):
+        numba_backend(OWN[name], traces=["spike"], **inputs)
+
+
 def planted(monkeypatch, op, name):
     """A fresh copy of a model, whose rule for ``op`` gives 1.1 times what it should."""
     right = RULES[op]

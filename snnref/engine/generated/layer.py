@@ -18,13 +18,14 @@ _plan = functools.lru_cache(maxsize=16)(Plan)
 def run_generated(
     model: Model, numerics: Numerics, given: dict[str, np.ndarray], wanted: list[str]
 ) -> dict[str, np.ndarray]:
-    """``given`` is validated and in the storage format, and ``wanted`` has all the traces."""
+    """``given`` is validated and in the storage format. ``wanted`` names the outputs."""
     names, shape, dtype = model.signature, given["x"].shape, numerics.dtype
     gradients = tuple(name for name in names.differentiable if f"grad_{name}" in wanted)
     rows = [name for name in names.parameters if name not in names.matrices]
     absent = frozenset({*rows, *names.cotangents}.difference(given))
     uniform = all(given[name].ndim == 0 for name in rows if name in given)
-    request = Request(model, absent, uniform, gradients, numerics.storage == "fp16")
+    unwanted = frozenset(names.traces).difference(wanted)
+    request = Request(model, absent, uniform, gradients, numerics.storage == "fp16", unwanted)
     starts = frozenset(names.starts).intersection(given)
     scalars = frozenset(f"grad_{name}" for name in starts if given[name].ndim == 0)
     plan = _plan(request, shape, starts, scalars, numerics.subnormals == "flush")
