@@ -22,6 +22,8 @@ from snnref.spec.backend import AXES
 #: The most runs that the experiments may take, and the most values of x in all of them.
 _RUNS, _VALUES = 90, 3_000_000
 _SMALL = (5, 3, 7)
+#: Numbers of neurons that no case is likely to have had.
+_UNUSUAL = (43, 47, 53, 59, 61, 67, 71, 73, 79, 83, 89, 97)
 _RUNNING: space.Row = {space.START: "running"}
 
 
@@ -80,18 +82,25 @@ class Experiments:
         return abs(value - violation.value) > 2 * (violation.high - violation.low)
 
     def is_stale(self) -> bool:
-        """Whether, at a size that it has never seen, the first call passes and the second fails."""
+        """Whether, at sizes that it has never seen, a case passes first and fails after another."""
         steps, batch, size = self.failed.case.shape
-        shapes = [sizes.fitted(self.setup, (min(steps, 5), min(batch, 3), n)) for n in (43, 47, 59)]
-        if len({shape[2] for shape in shapes} - {size}) < 3:
+        shapes = [sizes.fitted(self.setup, (min(steps, 5), min(batch, 3), n)) for n in _UNUSUAL]
+        if len({shape[2] for shape in shapes} - {size}) < len(shapes):
             return False
-        row = dict(self.failed.case.classes)
-        try:
-            return all(
-                [self.is_alike(self.run(self.built(shape, row, seed))) for seed in seeds]
-                == [False, True]
-                for shape, seeds in zip(shapes, ((1, 2), (2, 1), (3, 4)))
+        row, fresh = dict(self.failed.case.classes), iter(shapes)
+        uniform = {space.parameter(name): "equal" for name in self.setup.names.parameters}
+
+        def shows(before: space.Row, seed: int) -> bool:
+            used, new = next(fresh), next(fresh)
+            calls = (
+                (used, before, seed + 3, False),
+                (used, row, seed, True),
+                (new, row, seed, False),
             )
+            return all(self.is_alike(self.run(self.built(*call[:3]))) == call[3] for call in calls)
+
+        try:
+            return any(all(shows(own, k) for k in range(3)) for own in (row, {**row, **uniform}))
         except _Spent:
             return False
 

@@ -22,7 +22,7 @@ from snnref.diagnosis.inquiry import Effort, Inquiry
 from snnref.diagnosis.search import (
     FIRST_RESORTS,
     LAST_RESORTS,
-    OF_LARGE_CASES,
+    WITH_SUMS,
     Finding,
     diagnose,
     search,
@@ -53,6 +53,11 @@ class Explanation:
     lines: tuple[str, ...] = ()
     cause: Candidate | None = None
     historic: bool = False
+
+
+_STALE = Explanation(
+    ("it keeps state between calls: at a new size, only its first call is right",), historic=True
+)
 
 
 def explain_failure(
@@ -106,8 +111,7 @@ def _explanation(
         if finding.cause and not finding.local:
             return _stated(inquiry, finding, setup)
         if runs.is_stale():
-            words = "it keeps state between calls: at a new size, only its first call is right"
-            return Explanation((words,), historic=True)
+            return _STALE
         runs.simplify()
         if runs.witness is not failure.found:
             inquiry = ask([*probes, runs.witness.trace, trace])
@@ -119,6 +123,8 @@ def _explanation(
 
     work.limit = math.inf
     if runs and not ordinary:
+        if runs.is_stale():
+            return _STALE
         other = runs.layout() if not inquiry.backward else ""
         if other:
             return _in_layout(other)
@@ -127,7 +133,7 @@ def _explanation(
     settled = region.startswith("from") or "step" in region
     sizes, sharp = runs.sizes_needed() if runs and not settled else ("", False)
     if not (finding.cause or sharp or region):
-        sources = OF_LARGE_CASES if sizes else LAST_RESORTS
+        sources = WITH_SUMS if sizes or (probes and not ordinary) else LAST_RESORTS
         coarse = search(dataclasses.replace(inquiry, further=tuple), sources)
         if coarse.cause:
             return _stated(inquiry, coarse, setup)

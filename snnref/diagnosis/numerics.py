@@ -96,7 +96,7 @@ def coarser_rounding(inquiry: Inquiry) -> Iterator[Candidate]:
 
 
 def narrow_sums(inquiry: Inquiry) -> Iterator[Candidate]:
-    """The bound on a long, narrow sum is very wide. Ask only if its length is known to matter."""
+    """The bound on a long, narrow sum is very wide. Ask only with other evidence for it."""
     own, focus = inquiry.numerics, inquiry.focus
     if own.integer or not _wrong_values(inquiry)[0].any():
         return

@@ -49,8 +49,8 @@ FIRST_RESORTS = {
 }
 #: What is said only if nothing sharper can be.
 LAST_RESORTS: dict[str, Source] = {"rounding": numerics.coarser_rounding}
-#: The same, for a failure that needs a large case, and no size in particular.
-OF_LARGE_CASES: dict[str, Source] = {**LAST_RESORTS, "sums": numerics.narrow_sums}
+#: The same, for a failure that shows on short sums too, or needs length and no size in particular.
+WITH_SUMS: dict[str, Source] = {**LAST_RESORTS, "sums": numerics.narrow_sums}
 
 
 @dataclasses.dataclass(frozen=True)

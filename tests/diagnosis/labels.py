@@ -128,7 +128,7 @@ LABELS = {
     "no-autapse-gradient": "diagonal",
     "reset-to-zero": "v_reset",
     "one-reset": "spikes > 0|more than one spike",
-    "visible-reset": "last but one",
+    "visible-reset": "last but one|detach_reset=True",
     "backward-tie": TIE,
     "tail-tie": f"({TIE}).*(tail|neuron (32|256) on)",
     "steady-tie": f"({TIE}).*(step 32|over 32)",
