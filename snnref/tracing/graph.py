@@ -99,7 +99,9 @@ def leaf(name: str) -> Node:
 
 
 def constant(value: float) -> Node:
-    return _interned("constant", (), exact_number(value) or 0.0)
+    """A float, unless only an integer can hold it."""
+    number = exact_number(value)
+    return _interned("constant", (), float(number) + 0.0 if float(number) == number else number)
 
 
 ZERO, ONE = constant(0), constant(1)

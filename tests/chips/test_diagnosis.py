@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import pytest
 
+import snnref
 from snnref import Numerics
 from snnref.cases.case import Setup
 from snnref.cases.hard import hard_case
@@ -76,6 +77,16 @@ def test_the_cause_is_named(cause):
     neuron, kernel = CAUSES[cause]
     traces = [{**inputs, **kernel(**inputs)} for inputs in cases_of(neuron)]
     assert cause in diagnose(Inquiry(neuron, INT, traces)).cause.words
+
+
+def test_a_long_trace_with_a_hidden_current_that_shows_another_reset():
+    """As a Loihi 2 does."""
+    inputs = {"x": np.full((200, 1, 1), 1), "du": 4095, "dv": 0, "vth": 60}
+    outputs = snnref.simulate(chips.loihi, **inputs)
+    trace = {**inputs, "spikes": outputs["spikes"], "v": outputs["v"] + 128 * outputs["spikes"]}
+    assert snnref.judge_trace(chips.loihi, trace).outputs["v"].violations == 2 * 3
+    found = diagnose(Inquiry(chips.loihi, INT, [{k: np.asarray(v) for k, v in trace.items()}]))
+    assert found.cause.words.startswith("at a spike it gives 128 for v")
 
 
 def test_a_check_says_the_cause():

@@ -8,6 +8,7 @@ from typing import Iterator
 from snnref.diagnosis.integer.step import Edit, Step, quoted, summands
 from snnref.tracing import graph
 from snnref.tracing.graph import ONE, ZERO, Node, constant, leaf, node
+from snnref.tracing.model import Model
 
 
 def _resets(step: Step) -> list[str]:
@@ -16,8 +17,17 @@ def _resets(step: Step) -> list[str]:
     return [name for name in changed if name not in step.counters]
 
 
+def _showing(step: Step, name: str, value: Node) -> Model:
+    """The state is right, and hidden behind an output that is not."""
+    kept = f"the true {name}"
+    inner = graph.replacing({leaf(name): leaf(kept)})
+    shown = {**step.model.step, name: value, kept: step.model.step[name]}
+    model = step.with_outputs({k: inner(output) for k, output in shown.items()})
+    return dataclasses.replace(model, hidden={**model.hidden, kept: name})
+
+
 def resets(step: Step) -> Iterator[Edit]:
-    z, outputs = step.spikes, step.model.step
+    z = step.spikes
     for name in _resets(step):
         silent = step.silent(name)
         for words, fired in (
@@ -28,12 +38,13 @@ def resets(step: Step) -> Iterator[Edit]:
             (f"in place of its reset, {name} keeps its value of the step before", leaf(name)),
         ):
             yield words, step.with_outputs({name: node("where", z, fired, silent)})
-        kept = f"the true {name}"
-        inner = graph.replacing({leaf(name): leaf(kept)})
-        shown = {**outputs, name: silent, kept: outputs[name]}
-        model = step.with_outputs({k: inner(output) for k, output in shown.items()})
-        words = f"it gives {name} as it is before the reset, not after"
-        yield words, dataclasses.replace(model, hidden={**model.hidden, kept: name})
+        yield f"it gives {name} as it is before the reset, not after", _showing(step, name, silent)
+        if name in step.seen:
+            level = step.seen[name]
+            other = node("where", z, constant(level), silent)
+            yield f"a spike resets {name} to {level}", step.with_outputs({name: other})
+            words = f"at a spike it gives {level} for {name}, but goes on from the right reset"
+            yield words, _showing(step, name, other)
     for name in step.counters:
         words = f"a spike does not start {name}, so there is no refractory period"
         yield words, step.with_outputs({name: step.silent(name)})

@@ -104,7 +104,7 @@ def shifts(step: Step) -> Iterator[Edit]:
             # The sum that it goes into is no wider.
             yield (
                 words,
-                Step(step.replaced(whole, shifted)).narrowed(("add",), "wrap", min(bits, 64)),
+                Step(step.replaced(whole, shifted), {}).narrowed(("add",), "wrap", min(bits, 64)),
             )
         positive = node("above", each.value, detail="gt")
         least = node("where", positive, node("maximum", whole, ONE), whole)

@@ -6,6 +6,7 @@ also fits every further trace that can be had.
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
 from typing import Iterator
@@ -37,11 +38,15 @@ EDITS = (
     widths.overflows,
 )
 
+#: The steps before the first wrong one on which each edit is tried first.
+_STEPS = 16
+
 
 def causes(inquiry: Inquiry) -> Iterator[Candidate]:
     if not inquiry.numerics.integer or not inquiry.seen.wrong:
         return
-    step, sample = Step(inquiry.model), _sample(inquiry)
+    seen = {v.output: v.value for v in inquiry.seen.violations if isinstance(v.value, int)}
+    step, sample = Step(inquiry.model, seen), _sample(inquiry)
     edits = itertools.chain.from_iterable(source(step) for source in EDITS)
     stored = itertools.chain.from_iterable(source(step) for source in EDITS[:-3])
     edits = itertools.chain(edits, ((words, step.in_registers(model)) for words, model in stored))
@@ -53,7 +58,8 @@ def causes(inquiry: Inquiry) -> Iterator[Candidate]:
             if "further" not in inquiry.shared:
                 inquiry.shared["further"] = list(inquiry.further())
             if all(_fits(inquiry, idea, trace) for trace in inquiry.shared["further"]):
-                yield idea
+                # With no other trace, so many edits could fit one wrong value by chance.
+                yield dataclasses.replace(idea, unknowns=int(not inquiry.shared["further"]))
 
 
 def _sample(inquiry: Inquiry) -> Trace:
@@ -62,13 +68,20 @@ def _sample(inquiry: Inquiry) -> Trace:
     trace = cut(inquiry.witness, 0, slice(step + 1), matrices)
     trace = cut(trace, 1, slice(sample, sample + 1), matrices)
     wrong = np.flatnonzero(inquiry.seen.wrong[inquiry.focus][step, sample])[:32]
-    return trace if matrices else cut(trace, 2, wrong, matrices)  # type: ignore[arg-type]
+    trace = trace if matrices else cut(trace, 2, wrong, matrices)  # type: ignore[arg-type]
+    if step <= _STEPS or not set(trace).intersection(inquiry.names.states).difference(["spikes"]):
+        return trace
+    # A recorded state was right until now, so what is hidden behind it most likely was too.
+    inputs = {k: v for k, v in trace.items() if k in inquiry.names.inputs}
+    before = simulate_model(inquiry.model, cut(inputs, 0, slice(step - _STEPS), matrices))
+    starts = {f"{name}0": before[name][-1] for name in inquiry.names.states}
+    return {**cut(trace, 0, slice(step - _STEPS, None), matrices), **starts}
 
 
 def _fits(inquiry: Inquiry, idea: Candidate, trace: Trace) -> bool:
     model = inquiry.model_for(idea)
     stepwise = any(name not in trace for name in model.carried)
-    inquiry.effort.spend(100 + 10 * len(trace["x"]) * stepwise, trace["x"].size // 4)
+    inquiry.effort.spend(100 + 40 * len(trace["x"]) * stepwise, trace["x"].size // 4)
     try:
         return is_legal(model, idea.read(trace), inquiry.numerics)
     except UsageError:  # this edit overflows

@@ -33,10 +33,11 @@ class Step:
     potential: what the spike compares with ``level``.
     counters: the states that only count, unless there is a spike.
     widths: the numbers of bits that the step or its ranges mention.
+    seen: for an output, the first wrong value that the backend gave.
     """
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.names = model, model.signature
+    def __init__(self, model: Model, seen: Mapping[str, int]) -> None:
+        self.model, self.names, self.seen = model, model.signature, seen
         self.nodes = graph.ordered(model.step.values())
         self.spikes, margin = model.step["spikes"], model.firing.args[0]
         subtracts = margin.op == "add" and margin.args[1].op in ("neg", "constant")
