@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from snnref import ops, strategies
     from snnref.adapters.hdl import from_cocotb
     from snnref.adapters.jax import from_jax
+    from snnref.adapters.nir_export import to_nir
+    from snnref.adapters.nir_graphs import from_nir
     from snnref.adapters.pytorch import from_torch
     from snnref.adapters.watch import watch
     from snnref.conformance.result import CheckFailed, Result
@@ -42,6 +44,7 @@ __all__ = [
     "check_sparse_kernel",
     "from_jax",
     "from_cocotb",
+    "from_nir",
     "from_torch",
     "judge_step",
     "judge_trace",
@@ -51,6 +54,7 @@ __all__ = [
     "simulate",
     "sparse_trainer",
     "strategies",
+    "to_nir",
     "watch",
 ]
 
@@ -65,6 +69,7 @@ _HOMES = {
     "check_sparse_kernel": "snnref.sparse",
     "from_jax": "snnref.adapters.jax",
     "from_cocotb": "snnref.adapters.hdl",
+    "from_nir": "snnref.adapters.nir_graphs",
     "from_torch": "snnref.adapters.pytorch",
     "judge_step": "snnref.judge.network",
     "judge_trace": "snnref.judge",
@@ -72,6 +77,7 @@ _HOMES = {
     "preset": "snnref.models",
     "simulate": "snnref.oracle",
     "sparse_trainer": "snnref.sparse",
+    "to_nir": "snnref.adapters.nir_export",
     "watch": "snnref.adapters.watch",
 }
 

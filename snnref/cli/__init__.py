@@ -25,6 +25,7 @@ _COMMANDS = {
     "identify": "say which conventions and constants explain a trace or a backend",
     "gen": "write cases for a chip, a simulator or another language",
     "emit": "write a model's Poplar vertices as a C++ file",
+    "importers": "run small NIR graphs through frameworks' importers",
     "train": "train a spiking network",
     "list": "show the presets, numerics and backends",
     "doctor": "say what this machine can run, and what to do next",

@@ -137,7 +137,7 @@ def one_constant(inquiry: Inquiry) -> Iterator[Candidate]:
                     yield found
         if np.ptp(given) and not names.is_whole(name):
             for found in fitted(inquiry, functools.partial(_multiple, inquiry, name), 1):
-                if abs(found.values["k"] - 1) > 2 * unit and found.values["k"]:
+                if abs(found.values["k"] - 1) > 2 * unit and abs(found.values["k"]) > 1e-6:
                     yield dataclasses.replace(found, values={})
 
 
@@ -184,7 +184,10 @@ def several_constants(inquiry: Inquiry) -> Iterator[Candidate]:
     if not inquiry.live and len(inquiry.witness["x"]) > 2:
         moved = [*signals.shifted_inputs(inquiry), *signals.shifted_outputs(inquiry)]
         for shift in sorted(moved, key=lambda shift: "a step late" not in shift.words):
-            shifted = inquiry.under(shift)
+            try:
+                shifted = inquiry.under(shift)
+            except UsageError:
+                continue
             for variant in variants if shifted.failing and not shifted.backward else ():
                 yield from map(shift.then, _all_at_once(shifted, variant))
 

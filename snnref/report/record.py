@@ -58,6 +58,7 @@ def _result(result: Result) -> dict[str, Any]:
         "notes": result.notes,
         "unmet": result.unmet,
         "covered": result.covered,
+        **({"nodes": [node._asdict() for node in result.nodes]} if result.nodes else {}),
         "failure": _failure(result.failure) if result.failure else None,
     }
 
