@@ -26,10 +26,10 @@ Source = Callable[[Inquiry], Iterable[Candidate]]
 #: for an inquiry that it does not apply to.
 SOURCES: dict[str, Source] = {
     "layouts": signals.layouts,
+    "integers": integer.causes,
     "shifts": signals.shifts,
     "multiples": gradients.multiples,
     "conventions": conventions.conventions,
-    "integers": integer.causes,
     "subnormals and overflow": numerics.ends_of_the_format,
     "rounded inputs": numerics.rounded_inputs,
     "inputs": constants.misread_inputs,
@@ -45,7 +45,7 @@ SOURCES: dict[str, Source] = {
 }
 #: What only a special case shows, and is common enough to try before any experiment.
 FIRST_RESORTS = {
-    name: SOURCES[name] for name in ("conventions", "integers", "subnormals and overflow")
+    name: SOURCES[name] for name in ("integers", "conventions", "subnormals and overflow")
 }
 #: What is said only if nothing sharper can be.
 LAST_RESORTS: dict[str, Source] = {"rounding": numerics.coarser_rounding}

@@ -15,6 +15,7 @@ import numpy as np
 
 from snnref.cases.shrink import cut
 from snnref.diagnosis.candidate import Candidate, Trace
+from snnref.diagnosis.conventions import conventions
 from snnref.diagnosis.inquiry import Inquiry
 from snnref.diagnosis.integer import order, rounding, widths
 from snnref.diagnosis.integer.step import Step
@@ -45,13 +46,16 @@ _STEPS = 16
 def causes(inquiry: Inquiry) -> Iterator[Candidate]:
     if not inquiry.numerics.integer or not inquiry.seen.wrong:
         return
+    yield from conventions(inquiry)  # those that can be declared come first
     seen = {v.output: v.value for v in inquiry.seen.violations if isinstance(v.value, int)}
     step, sample = Step(inquiry.model, seen), _sample(inquiry)
     edits = itertools.chain.from_iterable(source(step) for source in EDITS)
     stored = itertools.chain.from_iterable(source(step) for source in EDITS[:-3])
     edits = itertools.chain(edits, ((words, step.in_registers(model)) for words, model in stored))
     ideas = (Candidate(words, model, local=False) for words, model in edits)
-    for idea in itertools.chain(_delays(inquiry), ideas):
+    # A delay is tried on the whole trace, and mostly shows early.
+    early = inquiry.seen.violations[0].index[0] <= _STEPS
+    for idea in itertools.chain(*(_delays(inquiry), ideas)[:: 1 if early else -1]):
         if idea.neuron != inquiry.model and _fits(
             inquiry, idea, inquiry.witness if idea.change else sample
         ):
