@@ -22,10 +22,12 @@ from tests.models.sweep import FORMATS, until_it_fails
 KERNELS = {"hand": by_hand, "autograd": by_autograd}
 
 
-def legal(name: str, kernel: str, numerics: str, cases: int, seed: int) -> bool:
+def legal(
+    name: str, kernel: str, numerics: str, cases: int, seed: int, **sizes: int | None
+) -> bool:
     """As `snnref.check`, but it goes on after an alarm, so as to count them."""
     subject, started = Subject(KERNELS[kernel](name)), time.process_time()
-    setup = subject.setup(name, numerics)
+    setup = subject.setup(name, numerics, **sizes)
     evidence, alarms = no_evidence(subject, setup), 0
     for case in all_cases(setup, max(cases - len(planned(setup)), EXAMPLES), seed):
         trial = gather(evidence, subject, case)
@@ -63,16 +65,19 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", choices=(*KERNELS, "faults"))
     parser.add_argument("--numerics", choices=FORMATS)
+    parser.add_argument("--steps", type=int, help="only this many, which is quicker")
+    parser.add_argument("--batch", type=int)
     options = parser.parse_args()
     for name in set(options.presets).difference(STEPS):
         parser.error(f"there are no kernels of {name}; choose from {', '.join(STEPS)}")
+    sizes = {"steps": options.steps, "batch": options.batch}
     share, held = -(-options.cases // (len(KERNELS) * len(FORMATS))), []
     for name in options.presets or STEPS:
         for numerics in [options.numerics] if options.numerics else FORMATS:
             if options.only in (None, "faults"):
                 held.append(faults(name, numerics))
             for kernel in (kernel for kernel in KERNELS if options.only in (None, kernel)):
-                held.append(legal(name, kernel, numerics, share, options.seed))
+                held.append(legal(name, kernel, numerics, share, options.seed, **sizes))
     return 0 if all(held) else 1
 
 
