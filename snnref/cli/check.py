@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import itertools
+import os
 import sys
 import time
 from pathlib import Path
@@ -70,6 +71,9 @@ def run(options: argparse.Namespace) -> int:
         return shared.finish(options, list(_replayed(options, settings, accepts)))
 
     stimuli = load_stimuli(options.data, options.seed) if options.data else {}
+    if not options.backend and os.name != "posix":
+        print("not checked: emulator: it needs Linux or macOS; WSL will do")
+        options.backend = ["numba"]
     chosen = options.backend, options.neuron, options.numerics
     pairs = plan(*chosen, settings, options.scalars, timeout, **accepts)
     arguments = pairs, options.examples, options.seed, stimuli, options.save_to

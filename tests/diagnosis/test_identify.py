@@ -16,7 +16,10 @@ from tests.conformance import kernels
 FP32 = snnref.Numerics()
 CHANGES = [
     (field, value)
-    for field, values in {**CHOICES, "surrogate": (*CHOICES["surrogate"], "erf", "gaussian")}.items()
+    for field, values in {
+        **CHOICES,
+        "surrogate": (*CHOICES["surrogate"], "erf", "gaussian"),
+    }.items()
     for value in values[1:]
     if field not in ("leak", "current", "recurrence")
 ]

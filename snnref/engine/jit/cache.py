@@ -23,6 +23,8 @@ from snnref.engine.jit import host
 from snnref.spec import UsageError
 
 _VERSION = 1
+#: Beyond this many bytes, the files that were written longest ago are deleted.
+LIMIT = 200_000_000
 
 
 def _fingerprint() -> str | None:
@@ -71,3 +73,14 @@ def write(name: str, code: bytes) -> None:
     if _FINGERPRINT:
         with contextlib.suppress(UsageError), atomic_write(_path(name)) as stream:
             stream.write(_seal(name, code) + code)
+        with contextlib.suppress(OSError):  # another process may be trimming too
+            _trim(_path(name).parents[1])
+
+
+def _trim(folder: Path) -> None:
+    files = [(path.stat(), path) for path in folder.glob(f"{'[0-9a-f]' * 24}/*.bin")]
+    kept = 0
+    for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
+        kept += status.st_size
+        if kept > LIMIT:
+            path.unlink()
