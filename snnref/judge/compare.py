@@ -12,7 +12,7 @@ from snnref.judge.bias import Residuals
 from snnref.judge.verdict import Coverage, Judgement, Violation
 from snnref.spec import Numerics
 
-#: A sequence is judged throughout if each of this many stretches of it has a value that is not blind.
+#: A sequence is judged throughout if none of this many stretches of it is wholly blind.
 _STRETCHES = 8
 
 
