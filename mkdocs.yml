@@ -58,7 +58,6 @@ nav:
       - bound.md
       - equations.md
       - frameworks.md
-      - nir.md
       - The emulator:
           - emulator.md
           - emulator-checks.md

@@ -22,7 +22,7 @@ AUTOGRAD_SUMS = {name: f"{name},accumulator={name}" for name in ("fp16", "bf16")
 
 
 @dataclasses.dataclass(frozen=True)
-class Described:
+class Wrapped:
     """What the user said of a function. ``parameters`` are its arguments after x."""
 
     parameters: Mapping[str, inspect.Parameter]
@@ -52,7 +52,7 @@ class Arguments:
         order: the names of a returned tuple's items.
     """
 
-    def __init__(self, said: Described, names: Signature) -> None:
+    def __init__(self, said: Wrapped, names: Signature) -> None:
         self.said, self.names = said, names
         self.traces = (*names.traces, *names.optional)
         self.given = [name for name in names.known_inputs if not name.startswith("d_")]
@@ -131,7 +131,7 @@ class Arguments:
 
 def as_backend(
     name: str,
-    said: Described,
+    said: Wrapped,
     run: Callable[[Arguments, Accepts, dict[str, Any]], Any],
     traits: Mapping[str, Any],
 ) -> Callable[..., Any]:
@@ -150,7 +150,7 @@ def as_backend(
     return backend(**{"strict": True, **traits})(adapted)
 
 
-def sums_gradients(said: Described) -> bool:
+def sums_gradients(said: Wrapped) -> bool:
     """Whether autograd will add up a gradient over the steps."""
     if said.gradients is not True:
         return bool(set(said.gradients or ()) - {"x", "v0", "i0", "spikes0"})

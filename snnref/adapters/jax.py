@@ -34,7 +34,7 @@ def from_jax(
         gradients: the inputs to differentiate: ``True`` for all, ``False`` for none.
         **traits: as for :func:`snnref.backend`. ``strict`` is true unless it is given.
     """
-    said = arguments.Described(arguments.after_x(function), per, outputs, gradients)
+    said = arguments.Wrapped(arguments.after_x(function), per, outputs, gradients)
     if "state" in said.parameters:
         raise UsageError("a JAX step names each of its states, such as v and spikes")
     profiles = dict(arguments.AUTOGRAD_SUMS if arguments.sums_gradients(said) else {})

@@ -65,7 +65,7 @@ def from_torch(
             raise UsageError(f"attributes names {attribute!r}, which the module does not have")
     plain = uncompiled(function)
     parameters = arguments.after_x(plain.forward if is_module else plain)
-    said = arguments.Described(parameters, per, outputs, gradients, tuple(attributes), stateful)
+    said = arguments.Wrapped(parameters, per, outputs, gradients, tuple(attributes), stateful)
     defaults = {
         "where": functools.partial(where, device),
         "profiles": arguments.AUTOGRAD_SUMS if arguments.sums_gradients(said) else {},
