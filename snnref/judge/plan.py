@@ -290,7 +290,7 @@ class Backward:
         if current in self.cuts:
             name = self.cuts[current]
             return leaf(name if sent else now(name)) + self._cancelled(current, sent)
-        if cut:
+        if cut and not multiple:  # a kernel may apply a multiple's factors in another order
             return node("stored", self.predicted(current))
         operands = (self._settled(arg, sent, shared and multiple) for arg in current.args)
         return node(current.op, *operands, detail=current.detail)

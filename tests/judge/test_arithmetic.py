@@ -168,3 +168,11 @@ def test_no_certificate_depends_on_how_a_decayed_gradient_is_grouped():
     trace = {"x": zero, "beta": 0.5, "spikes": zero, "v": zero}
     trace.update(d_v=d_v[:, None, None], grad_x=grad_x[:, None, None])
     assert not snnref.judge_trace(neuron, trace, "fp16").violations
+
+
+def test_a_gradient_may_overflow_before_a_small_factor_is_applied():
+    """The kernel works out d_v·R·x, which overflows, and only then multiplies by the time step."""
+    given = {"x": 1.5, "d_v": 2.4e38, "spikes": 0, "v": 0.375, "grad_x": 6e37}
+    trace = {name: np.full((1, 1, 1), value, np.float32) for name, value in given.items()}
+    trace.update(R=1, C=1, time_step=0.25, grad_C=-np.inf)
+    assert not snnref.judge_trace("snntorch.Lapicque", trace).violations
