@@ -122,7 +122,7 @@ def fitted(
 
     for value in fitting.one_number(estimate, residuals, start):
         found, text = idea(value), number(value)
-        words = found.words.replace(text, text + fitting.leeway(estimate, residuals, value), 1)
+        words = found.words.replace(text, fitting.bracketed(text, estimate, residuals, value), 1)
         yield dataclasses.replace(found, words=words, unknowns=1)
 
 

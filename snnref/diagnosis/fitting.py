@@ -84,10 +84,10 @@ def clamp_starts(values: Array) -> tuple[float, float, float]:
     return float(high + nudge), float(low - nudge), float(0.999 * np.quantile(abs(finite), 0.3))
 
 
-def leeway(estimate: Estimate, residuals: Callable[[float], Array], k: float) -> str:
-    """Spikes only bracket a number: this says between what, to follow a clause that names it."""
+def bracketed(text: str, estimate: Estimate, residuals: Callable[[float], Array], k: float) -> str:
+    """Spikes only bracket a number. This is its ``text``, with no more precision than they give."""
     if estimate.inquiry.focus != "spikes" or not k:
-        return ""
+        return text
     most, ends = np.count_nonzero(abs(residuals(k)) > 1), []
     for sign in (-1, 1):
         gaps = abs(k) * 2.0 ** np.arange(-14, 1)
@@ -103,5 +103,7 @@ def leeway(estimate: Estimate, residuals: Callable[[float], Array], k: float) ->
         )
     low, high = ends
     if low is None or high is None:
-        return " or so (the spikes bound it on one side only)"
-    return f" or so (the spikes put it between {low:.5g} and {high:.5g})"
+        return f"{text} or so (the spikes bound it on one side only)"
+    if high - low > 0.02 * abs(k):
+        return f"a number between {low:.5g} and {high:.5g}"
+    return f"{text} or so (the spikes put it between {low:.5g} and {high:.5g})"

@@ -148,7 +148,7 @@ class _Step:
             return estimate.residuals(model, {**estimate.trace, UNKNOWN.detail: np.array(k)})
 
         for k in fitting.one_number(estimate, residuals, start):
-            yield k, number(k) + fitting.leeway(estimate, residuals, k)
+            yield k, fitting.bracketed(number(k), estimate, residuals, k)
 
     def is_real(self, site: Site) -> bool:
         whole = frozenset({"spikes", *self.inquiry.names.whole})
@@ -188,6 +188,9 @@ def clamps(inquiry: Inquiry) -> Iterator[Candidate]:
         for (words, clamp), start in zip(CLAMPS.items(), fitting.clamp_starts(values)):
             form = functools.partial(clamp, site.value)
             for k in (k for k, _ in step.fitted(site, form, start) if k > 0 or "[" not in words):
+                free = {"below": values > k, "above": values < k, "to": abs(values) < k}
+                if not free[words.split()[0]].any():
+                    continue  # what replaces every value is no clamp
                 text = f"{step.spell(site.value)} is clamped {words.format(number(k))}"
                 with contextlib.suppress(UsageError):
                     yield step.candidate(site, form(constant(k)), text)

@@ -21,6 +21,7 @@ TIE, NARROW = r"at a tie|tie=g", "arithmetic, and not|sums that are kept in"
 
 LABELS = {
     # tests/judge
+    "comparison is 0.1% off": "threshold is multiplied by a number between",
     "comparison is in bf16": "comparison were rounded",
     "state is lost after 256 steps": "at step 256",
     "works in bf16": "bf16 arithmetic",
@@ -46,7 +47,7 @@ LABELS = {
     "tensor-core": "multiple of 8",
     "split-k": "neurons is over 512",
     "block-limit": "1,023",
-    "unrolled-16": "multiple of 16",
+    "unrolled-16": "multiple of 16|ignores d_v, but only at the last step",
     "single-step": "steps is 1\\b",
     "one-neuron": "neurons is 1\\b",
     "warp-reduce": "batch is a multiple of 32",
