@@ -140,15 +140,15 @@ class Run:
         samples = self.data.test
         count = min(chance.SAMPLES, len(self.recipe.cut(np.arange(len(samples)))[0]))
         chosen = np.arange(count) * len(samples) // count
-        if not getattr(self.trainer, "records", True):
-            self.unseen = "this trainer cannot show its layers"
-            return
-        try:
-            with self._undone():
-                x = self._batch(samples, chosen)
-                self.firing = chance.firing_of(self.trainer, x, samples.labels[chosen])
-        except (UsageError, Unsupported) as error:  # a record may need more room than a step
-            self.unseen = str(error)
+        cause = "this trainer cannot show its layers"
+        if getattr(self.trainer, "records", True):
+            try:
+                with self._undone():
+                    x = self._batch(samples, chosen)
+                    self.firing = chance.firing_of(self.trainer, x, samples.labels[chosen])
+            except (UsageError, Unsupported) as error:  # a record may need more room than a step
+                cause = str(error)
+        self.unseen = "" if self.firing else cause
 
     def _train(self, epoch: int, label: str) -> None:
         history, samples, trainer = self.history, self.data.train, self.trainer

@@ -51,6 +51,7 @@ def test_a_sparse_network_refuses_a_neuron_that_its_kernels_lack(neuron, words):
         (snnref.preset("sinabs.ALIF"), {"tau_mem": 2}, r"no default for tau_adapt \(1 to 32\)"),
         (snnref.preset("sinabs.ALIF"), {"beta": 0.5}, "beta cannot be set.*tau_mem"),
         (snnref.preset("sparch.RadLIF"), {"V": 0}, "V cannot be set"),
+        (snnref.preset("loihi.lif"), {}, "an integer model has no gradient"),
         ("paper.lif", {"rho": 0.5}, "rho cannot be set"),
     ],
 )
