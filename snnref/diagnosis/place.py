@@ -81,7 +81,7 @@ def _pattern(wrong: Array, name: str, count: int) -> str:
         return f"at the last but one {name} ({first:,})"
     if last - first < 2 and last < size - 1 and is_telling(len(at)):
         return f"at {name} {listed(f'{k:,}' for k in at)}"
-    period = int(np.gcd.reduce(np.diff(at))) if len(at) > 1 else 0
+    period = int(np.gcd.reduce(np.diff(at))) if len(at) > 2 or name == "step" and len(at) > 1 else 0
     if period > 1 and len(at) >= size // period / 2 and is_telling(size / period):
         return f"at one {name} in every {period:,} ({first:,}, {int(at[1]):,}, ...)"
     early = name == "step" and first < 16  # it takes some steps to fire, or to grow
@@ -89,6 +89,8 @@ def _pattern(wrong: Array, name: str, count: int) -> str:
         tails = [m for m in (2, 4, 8, 16, 32, 64) if first == size // m * m and first < 256]
         if tails and name == "neuron":
             return f"in the tail, from neuron {first} on of {size}"
+        if name == "neuron" and first > 32 and first % 32 < 4 and size - first < 32:
+            return f"from neuron {first // 32 * 32:,} on"  # a tail whose first values show nothing
         if first >= 8 and (first >= 32 or len(at) == size - first):
             return f"from {name} {first:,} on"
     if size - last > 16 and len(at) >= 0.9 * (last + 1) and is_telling(last + 1):

@@ -26,10 +26,10 @@ Source = Callable[[Inquiry], Iterable[Candidate]]
 #: for an inquiry that it does not apply to.
 SOURCES: dict[str, Source] = {
     "layouts": signals.layouts,
+    "integers": integer.causes,
     "shifts": signals.shifts,
     "multiples": gradients.multiples,
     "conventions": conventions.conventions,
-    "integers": integer.causes,
     "subnormals and overflow": numerics.ends_of_the_format,
     "rounded inputs": numerics.rounded_inputs,
     "inputs": constants.misread_inputs,
@@ -45,12 +45,12 @@ SOURCES: dict[str, Source] = {
 }
 #: What only a special case shows, and is common enough to try before any experiment.
 FIRST_RESORTS = {
-    name: SOURCES[name] for name in ("conventions", "integers", "subnormals and overflow")
+    name: SOURCES[name] for name in ("integers", "conventions", "subnormals and overflow")
 }
 #: What is said only if nothing sharper can be.
 LAST_RESORTS: dict[str, Source] = {"rounding": numerics.coarser_rounding}
-#: The same, for a failure that needs a large case, and no size in particular.
-OF_LARGE_CASES: dict[str, Source] = {**LAST_RESORTS, "sums": numerics.narrow_sums}
+#: The same, for a failure that shows on short sums too, or needs length and no size in particular.
+WITH_SUMS: dict[str, Source] = {**LAST_RESORTS, "sums": numerics.narrow_sums}
 
 
 @dataclasses.dataclass(frozen=True)
