@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-import tempfile
 from collections import Counter
 
 from tests.outside.entry import DTYPES
@@ -28,8 +27,7 @@ def main() -> int:
             entry, wanted = entries[name], "fail" if name in FAULTS else "pass"
             if storage not in entry.formats:
                 continue
-            with tempfile.TemporaryDirectory() as folder:
-                verdict, report = entry.judge(storage, folder)
+            verdict, report = entry.judge(storage)
             counts[wanted][verdict] += 1
             if verdict != wanted:
                 misses += 1

@@ -21,4 +21,5 @@ def step(x: Tensor, spikes: Tensor, i: Tensor, v: Tensor, alpha: Tensor, beta: T
 if __name__ == "__main__":
     device = "cuda" if torch.cuda.is_available() else "cpu"
     for numerics in ("fp32", "bf16"):
-        print(snnref.check(snnref.from_torch(step, device=device), "paper.cuba", numerics=numerics))
+        backend = snnref.from_torch(step, device=device)
+        print(snnref.check(backend, "paper.cuba", numerics=numerics, steps=6, batch=2))

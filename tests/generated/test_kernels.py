@@ -9,6 +9,7 @@ import snnref
 from ipu_impl import backends
 from snnref.engine import numba_backend
 from snnref.engine.generated import layer, plan
+from snnref.judge import block
 from snnref.models import library, model_of
 from snnref.spec import Neuron, Numerics, Unsupported
 from snnref.tracing.derivatives import RULES
@@ -69,6 +70,7 @@ def planted(monkeypatch, op, name):
     monkeypatch.setitem(RULES, op, wrong)
     monkeypatch.setattr(layer, "_plan", plan.Plan)  # equal models share their kernels
     monkeypatch.setattr(plan, "_kernels", plan.Kernels)
+    monkeypatch.setattr(block, "plan_for", block.plan_for.__wrapped__)  # and the judge's plans
     return dataclasses.replace(EVERY[name])
 
 

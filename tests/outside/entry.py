@@ -5,7 +5,9 @@ from typing import Callable, NamedTuple
 import ml_dtypes
 import numpy as np
 
-import snnref
+from snnref.conformance.run import all_cases, run_cases
+from snnref.conformance.subject import Subject
+from snnref.spec.backend import ACCEPTS
 
 DTYPES = {"fp32": np.float32, "fp16": np.float16, "bf16": ml_dtypes.bfloat16}
 
@@ -19,13 +21,12 @@ class Entry(NamedTuple):
     declares: str  # follows the format's name; {} stands for that name
     options: dict
 
-    def judge(self, storage, save_to):
-        """The verdict and the report, for a fresh copy of the kernel."""
+    def judge(self, storage):
+        """The verdict and the report for a fresh kernel: `snnref.check`, less the diagnosis."""
+        accepts = {k: v for k, v in self.options.items() if k in (*ACCEPTS, "scalars")}
+        settings = {k: v for k, v in self.options.items() if k not in accepts}
+        subject = Subject(self.make())
         numerics = storage + self.declares.format(storage)
-        try:
-            result = snnref.check(
-                self.make(), self.neuron, numerics, save_to=save_to, **self.options
-            )
-        except snnref.CheckFailed as error:
-            result = error.result
+        setup = subject.setup(self.neuron, numerics, settings, **accepts)
+        result = run_cases(subject, setup, all_cases(setup))
         return result.verdict, str(result)

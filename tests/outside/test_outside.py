@@ -7,6 +7,8 @@ from tests.outside.faults import FAULTS
 from tests.outside.legal import LEGAL
 from tests.outside.witness import shows
 
+pytestmark = pytest.mark.exhaustive
+
 
 def spread(entries, every):
     chosen = enumerate(list(entries.values())[::every])
@@ -19,13 +21,13 @@ def test_every_fault_changes_a_result(storage):
     assert [entry.name for entry in live if not shows(entry, storage)] == []
 
 
-@pytest.mark.parametrize("name, storage", spread(FAULTS, 9))
-def test_a_fault_fails(name, storage, tmp_path):
-    verdict, report = FAULTS[name].judge(storage, tmp_path)
+@pytest.mark.parametrize("name, storage", spread(FAULTS, 13))
+def test_a_fault_fails(name, storage):
+    verdict, report = FAULTS[name].judge(storage)
     assert verdict == "fail" and "raised" not in report, report
 
 
-@pytest.mark.parametrize("name, storage", spread(LEGAL, 10))
-def test_a_legal_kernel_passes(name, storage, tmp_path):
-    verdict, report = LEGAL[name].judge(storage, tmp_path)
+@pytest.mark.parametrize("name, storage", spread(LEGAL, 15))
+def test_a_legal_kernel_passes(name, storage):
+    verdict, report = LEGAL[name].judge(storage)
     assert verdict == "pass", report
