@@ -118,6 +118,8 @@ def _blamed(error: BaseException) -> Exception:
     """The kernel's fault, unless the machine let it down."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
     place = f" (at {frames[-1].filename}:{frames[-1].lineno})" if frames else ""
+    if type(error).__name__ == "CodeletError":  # it names the codelet's own line
+        place = ""
     what = f"{type(error).__name__}: {error}{place}"
     cause: BaseException | None = error
     while cause is not None:

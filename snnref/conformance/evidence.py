@@ -156,6 +156,8 @@ class Evidence:
         setup = self.setup
         steps, batch, size = (max(shape[axis] for shape in self.shapes) for axis in range(3))
         lanes = max(shape[1] * shape[2] for shape in self.shapes)
+        counts = {"step": steps, "sample": batch, "neuron": size, "lane": lanes}
+        sizes = [f"{count:,} {unit}{'s' * (count != 1)}" for unit, count in counts.items()]
         planned = set().union(*(space.pairs_of(row) for _, row in hard.planned(setup).values()))
         reached = len(planned & self.pairs)
         how = "every pair" if hard.is_paired(setup) else "each one, and some pairs,"
@@ -170,7 +172,7 @@ class Evidence:
         swept = f"{plan.words}; " if plan and len(parts) == plan.cases else ""
         return (
             (f"covered {how} of the classes of sizes and values, " if reached else "covered ")
-            + f"up to {steps:,} steps, {batch:,} samples, {size:,} neurons and {lanes:,} lanes; "
+            + "up to {}, {}, {} and {}; ".format(*sizes)
             + swept
             + f"not covered: {', '.join([*gaps, 'larger sizes', 'values outside the ranges'])}"
         )

@@ -30,6 +30,7 @@ from snnref.diagnosis.search import (
 from snnref.diagnosis.words import axes_of
 from snnref.judge import Violation
 from snnref.spec import Unavailable
+from snnref.tracing.model import Model
 
 #: Of a larger trace, the samples and neurons around the first violation are looked at.
 LARGEST = 1 << 20
@@ -180,7 +181,7 @@ def _stated(inquiry: Inquiry, finding: Finding, setup: Setup) -> Explanation:
     if finding.gradients == "unexplained":
         lines.append("no known convention explains the gradients")
     if finding.cause.neuron and not finding.cause.advice:
-        lines.append(report.AS_A_MODEL)
+        lines.append(report.IN_THE_STEP if isinstance(setup.neuron, Model) else report.AS_A_MODEL)
     return Explanation(tuple(lines), finding.cause)
 
 

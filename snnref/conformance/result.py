@@ -167,8 +167,10 @@ class Result:
         failure, case = self.failure, self.failure.shrunk.case
         size = " x ".join(map(str, case.shape))
         lines = [str(failure.violation), f"case {case.name!r}, steps x batch x neurons = {size}"]
-        if failure.shrunk is not failure.found:
+        if case.shape != failure.found.case.shape:
             lines[-1] += f", shrunk from {' x '.join(map(str, failure.found.case.shape))}"
+        elif failure.shrunk is not failure.found:
+            lines[-1] += ", simplified"
         if case.chunks:
             lines[-1] += f", in calls of {', '.join(map(str, case.chunks))} steps"
         if case.memory != "contiguous":

@@ -17,6 +17,7 @@ AS_A_MODEL = (
     "if it is meant to be another neuron, write its step as a function, decorate that with "
     "@snnref.model, and check against it"
 )
+IN_THE_STEP = "fix that, or if it is meant, check against a model whose step does the same"
 
 
 def fields_of(inquiry: Inquiry, cause: Candidate) -> dict[str, Any]:

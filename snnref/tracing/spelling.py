@@ -18,6 +18,15 @@ def spelt(node: Node) -> str:
     return next((text for text in texts if len(text) <= _LONGEST), _text(node, 1))
 
 
+def _equal_to_zero(node: Node) -> Node | None:
+    """``a - b``, if the node is ``a == b``, which is recorded as ``(a >= b) & (b >= a)``."""
+    if node.op != "mul" or any((arg.op, arg.detail) != ("above", "ge") for arg in node.args):
+        return None
+    one, other = (arg.args[0] for arg in node.args)
+    swapped = one.op == other.op == "add" and {-arg for arg in one.args} == set(other.args)
+    return one if swapped or -one is other else None
+
+
 def _text(node: Node, depth: int) -> str:
     op, args = node.op, node.args
     if not args:
@@ -31,8 +40,14 @@ def _text(node: Node, depth: int) -> str:
 
     def operand(arg: Node) -> str:
         text = _text(arg, depth - 1)
-        return f"({text})" if arg.op in (*_SIGNS, "above") and text != "..." else text
+        loose = arg.op in (*_SIGNS, "above") or (
+            arg.op == "not" and _equal_to_zero(arg.args[0]) is not None
+        )
+        return f"({text})" if loose and text != "..." else text
 
+    equal = _equal_to_zero(args[0] if op == "not" else node)
+    if equal is not None:
+        return f"{_text(equal, depth)} {'!=' if op == 'not' else '=='} 0"
     if op == "neg" and args[0].op == "maximum":
         return f"minimum({', '.join(_text(-arg, depth - 1) for arg in args[0].args)})"
     if op in ("neg", "invert", "not"):

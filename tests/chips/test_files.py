@@ -133,4 +133,11 @@ def test_vectors_are_twos_complement_of_the_stated_width(cli, scratch):
         lines.append(f"{state[row % 3]},{int(h >= 100)}")
     (scratch / "run/results.csv").write_text("\n".join(lines))
     assert cli("verify", "run")[0] == 0
+    row = len(xs) - 2  # of the middle neuron, at the last step
+    lines[1 + row] = "2047,0"
+    (scratch / "run/results.csv").write_text("\n".join(lines))
+    status, said = cli("verify", "run")
+    x = xs[row] - 256 * (xs[row] >= 128)
+    assert status == 1 and f"row {row} of the vectors, counted from 0, where x = {x}," in said
+    assert f"its run begins at row {row - 3}" in said
     assert "need an integer model" in cli("gen", "other", "--format", "hex")[1]

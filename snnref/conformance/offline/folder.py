@@ -14,7 +14,7 @@ from snnref._files import atomic_write
 from snnref.cases.case import Array, Case, Setup
 from snnref.conformance.evidence import Evidence
 from snnref.conformance.offline.explain import explained
-from snnref.conformance.offline.rows import find_results, split_results
+from snnref.conformance.offline.rows import failing_row, find_results, split_results
 from snnref.conformance.offline.trace import WHERE, declared
 from snnref.conformance.result import Result
 from snnref.conformance.subject import to_layout
@@ -153,6 +153,7 @@ def verify_folder(
         layout=reading.layout or setup.accepts.layout,
     )
     parts: list[TraceFile] = []
+    row: list[str] = []
     if "vectors" in manifest and not results:
         try:
             rows = rows or find_results(folder)
@@ -176,9 +177,13 @@ def verify_folder(
         file = parts[number] if parts else file
         notes.update(dict.fromkeys(file.contents.notes if file else ()))
         evidence.add(_judge_result(setup, case, file, stem))
-        if evidence.result.failure:
+        failure = evidence.result.failure
+        if failure:
+            if parts:
+                row = failing_row(setup, manifest["cases"][:number], case, failure.violation)
             break
     result = evidence.conclude()
+    result.notes[:0] = row
     result.notes += [f"in the results: {note}" for note in list(notes)[:_NOTES]]
     result.notes += [f"and {len(notes) - _NOTES} more such notes"] * (len(notes) > _NOTES)
 

@@ -7,11 +7,14 @@ import math
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from snnref.cases.case import Setup
+import numpy as np
+
+from snnref.cases.case import Case, Setup
 from snnref.files.readers import READERS, suffix_of
 from snnref.files.reading import Reading
 from snnref.files.traces import TraceFile
 from snnref.files.vectors import from_rows
+from snnref.judge.verdict import Violation
 from snnref.spec import UsageError
 from snnref.spec.errors import Breach
 
@@ -47,3 +50,23 @@ def split_results(
         files.append(dataclasses.replace(file, arrays=own, contents=contents))
         first += size
     return files
+
+
+def failing_row(
+    setup: Setup, before: Sequence[Mapping[str, Any]], case: Case, violation: Violation
+) -> list[str]:
+    """A note on where a testbench meets the wrong value. ``before`` has the earlier cases."""
+    at = violation.index
+    if len(at) != 3:
+        return []
+    first = sum(math.prod(entry["shape"]) for entry in before)
+    rows = first + from_rows(setup, np.arange(math.prod(case.shape)), case.shape)
+    inputs = ", ".join(
+        f"{name} = {int(np.broadcast_to(case.inputs[name], case.shape)[at])}"
+        for name in setup.names.inputs
+        if name in setup.named
+    )
+    return [
+        f"that is row {rows[at]} of the vectors, counted from 0, where {inputs}; "
+        f"its run begins at row {rows[(0, *at[1:])]}"
+    ]

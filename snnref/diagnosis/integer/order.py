@@ -59,6 +59,8 @@ def refractory(step: Step) -> Iterator[Edit]:
             for moved in (start + constant(more), node("maximum", start + constant(more), ZERO)):
                 found = step.with_outputs({name: node("where", step.spikes, moved, silent)})
                 cause = f"{name} starts at {quoted(start + constant(more))}"
+                if name in start.leaves:  # it still holds the branch that counts down
+                    cause = f"a spike starts {name} one too {'high' if more > 0 else 'low'}"
                 yield f"the refractory period is off by one, a step too {words}: {cause}", found
         for test in (n for n in step.nodes if n.op == "above" and n.leaves == {name}):
             for more in (1, -1):
