@@ -67,6 +67,6 @@ def failing_row(
         if name in setup.named
     )
     return [
-        f"that is row {rows[at]} of the vectors, counted from 0, where {inputs}; "
+        f"it goes wrong at row {rows[at]} of the vectors, counted from 0, where {inputs}; "
         f"its run begins at row {rows[(0, *at[1:])]}"
     ]
