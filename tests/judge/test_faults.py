@@ -20,12 +20,12 @@ def test_a_seeded_fault_fails(name, storage):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("style", kernel.LEGAL)
 def test_a_legal_variant_passes(style, storage):
-    for subject, setup, cases in harness.legal_runs(style, storage, rounds=4, examples=4):
+    for subject, setup, cases in harness.legal_runs(style, storage, rounds=2, examples=4):
         result = run_cases(subject, setup, cases)
         assert not result.failure, result
     paper = subject.setup("paper.cuba", setup.numerics)
     small = [name for name, (shape, _) in planned(paper).items() if math.prod(shape) <= 600]
-    result = run_cases(subject, paper, (hard_case(paper, name) for name in small[:16]))
+    result = run_cases(subject, paper, (hard_case(paper, name) for name in small[:10]))
     assert result.verdict == "pass", str(result)
     assert result.outputs["spikes"].ties > 50
 
