@@ -12,7 +12,16 @@ from typing import Any
 import numpy as np
 
 from snnref.judge import intervals
-from snnref.judge.ball import Array, Ball, Bit, Terms, between, either, unrounded_product
+from snnref.judge.ball import (
+    Array,
+    Ball,
+    Bit,
+    Terms,
+    between,
+    either,
+    perhaps_any,
+    unrounded_product,
+)
 from snnref.judge.intervals import Interval
 from snnref.judge.sums import Matrix, Total, nonzeros
 from snnref.spec import Numerics
@@ -56,7 +65,7 @@ class Rounded:
         c, r = array.astype(np.float64), None
         if array.dtype != self.dtype:
             inexact = c.astype(self.dtype).astype(np.float64) != c
-            if inexact.any():
+            if perhaps_any(inexact):
                 r = np.where(
                     abs(c) <= self.largest, (self.eps * abs(c) + self.eta) * inexact, np.inf
                 )

@@ -127,8 +127,17 @@ class Bit(Ball):
 
     __slots__ = ()
 
+    @property
+    def top(self) -> float:
+        return 1.0
+
 
 Terms = List[Ball]
+
+
+def perhaps_any(condition: Any) -> bool:
+    """``condition.any()``, where even a compiled replay must expect it to hold somewhere."""
+    return not isinstance(condition, (np.ndarray, np.generic)) or bool(condition.any())
 
 
 def between(low: Array, high: Array) -> Ball:

@@ -20,6 +20,12 @@ class Violated(Exception):
     """Raised at the first violation by a scorer that was asked for nothing more."""
 
 
+def grades(error: Array, size: Array, r: Array, numerics: Numerics) -> tuple[Array, ...]:
+    """Each error's share of its bound, and whether the value is informative, sharp and blind."""
+    share = error / (r + (1e-320 if numerics.state_format.name == "fp64" else 1e-200))
+    return share, size > 0, 25 * r < size, 10 * r > size
+
+
 class Scorer:
     """An observer of replays: first one with bounds, then, with ``exact`` set, one with proofs.
 
@@ -74,12 +80,11 @@ class Scorer:
                 edge = np.full(c.shape, self.numerics.state_format.largest)
                 self._blame(name, at, np.isinf(value) & ~judged, value, -edge, edge)
             error, size, r = (np.where(judged, array, 0) for array in (error, size, r))
-        share = error / (r + 1e-320 if self.numerics.state_format.name == "fp64" else r + 1e-200)
+        share, informative, sharp, blind = grades(error, size, r, self.numerics)
         worst = float(share.max())
         if not worst <= 1:
             self._blame(name, at, ~(error <= r), value, c - r, c + r)
         coverage.worst = max(coverage.worst, math.inf if not worst < 1e100 else worst)
-        informative, sharp, blind = size > 0, 25 * r < size, 10 * r > size
         coverage.informative += int(np.count_nonzero(informative))
         coverage.blind += int(np.count_nonzero(informative & blind))
         coverage.sharp += int(np.count_nonzero(sharp))

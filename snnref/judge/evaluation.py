@@ -8,7 +8,16 @@ import numpy as np
 
 from snnref.judge import intervals
 from snnref.judge.arithmetic import Rounded
-from snnref.judge.ball import Array, Ball, Bit, Terms, between, choose, unrounded_product
+from snnref.judge.ball import (
+    Array,
+    Ball,
+    Bit,
+    Terms,
+    between,
+    choose,
+    perhaps_any,
+    unrounded_product,
+)
 from snnref.judge.exact import is_power_of_two
 from snnref.judge.intervals import Interval
 from snnref.judge.sums import Matrix
@@ -242,4 +251,4 @@ def _atoms(node: Node) -> set[Node]:
 
 
 def _bit(low: Array, high: Array) -> Bit:
-    return Bit(low) if np.all(low == high) else Bit((high + low) / 2, (high - low) / 2)
+    return Bit((high + low) / 2, (high - low) / 2) if perhaps_any(low != high) else Bit(low)

@@ -25,14 +25,14 @@ _EXACT_AT = {"exp": 0, "log": 1, "sqrt": 1, "tanh": 0, "sigmoid": 0}
 
 def lowest_bit(values: Array) -> Array:
     """The largest power of two that divides each value; infinity for zero."""
-    size = np.asarray(abs(values), np.float64)
+    size = np.abs(values).astype(np.float64, copy=False)
     bits = size.view(np.int64)
     without_it = (bits & (bits - 1)).view(np.float64)
     return np.where(bits << 12 != 0, size - without_it, np.where(bits != 0, size, np.inf))
 
 
 def is_power_of_two(values: Array) -> Array:
-    return abs(np.frexp(values)[0]) == 0.5
+    return (lowest_bit(values) == abs(values)) & np.isfinite(values)
 
 
 def _fraction(factor: Ball) -> Array:

@@ -7,8 +7,8 @@ from typing import Callable, Iterator, Mapping, Protocol
 
 import numpy as np
 
-from snnref.judge.ball import Array, Ball, Bit, choose, concatenate, unrounded_product
-from snnref.judge.block import Block, Recording, Where
+from snnref.judge.ball import Array, Ball, choose, concatenate, unrounded_product
+from snnref.judge.block import Block, Recording, Tape, Where
 from snnref.judge.evaluation import Constants, Evaluation
 from snnref.judge.plan import Anchor, Plan, Recurrence, now
 from snnref.judge.sums import Total
@@ -28,28 +28,50 @@ class Observer(Protocol):
 
 def replay(recording: Recording, observer: Observer) -> None:
     """Show the observer a prediction for every output."""
-    names, plan = recording.names, recording.plan()
-    gradients = [name for name in names.gradients if name in recording.outputs]
-    totals = {name: Total(shape) for name, shape in _summed(recording, gradients).items()}
-    passes = [(plan, gradients)] if gradients else []
-    if gradients and recording.numerics.recompute and not recording.exact:
-        # The tape may be a second run of the forward recursion, and the sums of the backward.
-        passes = [
-            (recording.plan(["grad_x"]), [name for name in gradients if name == "grad_x"]),
-            (recording.plan([]), [name for name in gradients if name != "grad_x"]),
-        ]
-    hidden = len(plan.forward.anchors) < len(plan.forward.states)
-    complete = True
-    for block in recording.blocks(stepwise=hidden):
-        first = forward(block, plan, observer, taping=any(p is plan for p, _ in passes))
-        for own, wanted in (each for each in passes if each[1]):
+    whole = Replay(recording)
+    for block in whole.blocks():
+        whole.run(block, observer)
+    whole.finish(observer)
+
+
+class Replay:
+    """One replay of a trace. Blocks can be run in any order; only the long sums join them."""
+
+    def __init__(self, recording: Recording) -> None:
+        self.recording, self.plan, self.complete = recording, recording.plan(), True
+        gradients = [name for name in recording.names.gradients if name in recording.outputs]
+        self.totals = {name: Total(shape) for name, shape in _summed(recording, gradients).items()}
+        self.passes = [(self.plan, gradients)] if gradients else []
+        if gradients and recording.numerics.recompute and not recording.exact:
+            # The tape may be a second run of the forward recursion, and the sums of the backward.
+            self.passes = [
+                (recording.plan(["grad_x"]), [name for name in gradients if name == "grad_x"]),
+                (recording.plan([]), [name for name in gradients if name != "grad_x"]),
+            ]
+
+    def blocks(self) -> Iterator[Block]:
+        recurrence = self.plan.forward
+        return self.recording.blocks(stepwise=len(recurrence.anchors) < len(recurrence.states))
+
+    def run(self, block: Block, observer: Observer) -> None:
+        self.complete &= self.over(block, observer, self.totals)
+
+    def over(self, block: Block, observer: Observer, totals: Mapping[str, Total]) -> bool:
+        """Returns ``False`` if a proof of exactness ran out."""
+        plan, complete = self.plan, True
+        first = forward(block, plan, observer, taping=any(p is plan for p, _ in self.passes))
+        for own, wanted in (each for each in self.passes if each[1]):
             tape = first if own is plan else forward(block, own, None, taping=True)
             complete &= tape is not None and backward(block, own, tape, observer, wanted, totals)
-    for name, total in totals.items() if complete else ():
-        whole = recording.outputs[name].shape == total.c.shape
-        allowed = recording.wide.total(total if whole else total.merged())
-        at = tuple(slice(0, size) for size in total.c.shape) if whole else (slice(None),)
-        observer.value(name, at, _as_output(recording, name, allowed))
+        return complete
+
+    def finish(self, observer: Observer) -> None:
+        recording = self.recording
+        for name, total in self.totals.items() if self.complete else ():
+            whole = recording.outputs[name].shape == total.c.shape
+            allowed = recording.wide.total(total if whole else total.merged())
+            at = tuple(slice(0, size) for size in total.c.shape) if whole else (slice(None),)
+            observer.value(name, at, _as_output(recording, name, allowed))
 
 
 def _summed(recording: Recording, gradients: list[str]) -> dict[str, tuple[int, ...]]:
@@ -67,31 +89,9 @@ def _as_output(recording: Recording, name: str, value: Ball) -> Ball:
     return value if arithmetic is recording.wide else arithmetic.rounded(value)
 
 
-class Tape:
-    """The forward values that the backward pass reads. A step of zeros follows the last."""
-
-    def __init__(self, block: Block) -> None:
-        self.shape = (block.steps + 1, *block.lanes)
-        self.values: dict[str, Ball] = {}
-
-    def write(self, name: str, steps: slice, value: Ball) -> None:
-        if name not in self.values:
-            self.values[name] = (Bit if isinstance(value, Bit) else Ball)(np.zeros(self.shape))
-        kept = self.values[name]
-        kept.c[steps] = value.c
-        if value.r is not None:
-            kept.r = np.zeros(self.shape) if kept.r is None else kept.r
-            kept.r[steps] = value.radius
-
-    def read(self, name: str, steps: slice) -> Ball:
-        if name.startswith("later "):
-            name, steps = name[len("later ") :], slice(steps.start + 1, steps.stop + 1)
-        return self.values[name][steps]
-
-
 def forward(block: Block, plan: Plan, observer: Observer | None, taping: bool) -> Tape | None:
     """Returns the tape, or ``None`` if a proof of exactness ran out before the last step."""
-    recording, tape, outputs = block.recording, Tape(block), plan.forward.outputs
+    recording, tape, outputs = block.recording, block.tape(), plan.forward.outputs
     run = Run.forward(block, plan, taping)
     judged = [name for name in outputs if name != "spikes" and name in recording.outputs]
     for steps, values in run:
@@ -220,9 +220,8 @@ class Run:
         return self.block.recorded(rest, steps) if kind == "now" else self.read(name, steps)
 
     def __iter__(self) -> Iterator[tuple[slice, Evaluation]]:
-        windows = self.block.windows()
         self.last.update(self._carry({k: self.last[k] for k in self.hidden}))
-        for steps in reversed(windows) if self.reverse else windows:
+        for steps in self.block.walk(self):
             states = self._anchored(steps)
             if not self.hidden:
                 yield steps, self.evaluation(steps, states)
@@ -259,7 +258,8 @@ class Run:
                 states[now(name)] = self._estimate(name, values)
             yield step, values, states
             self.last.update(self._advance(values, states))
-            self.lost = self.arithmetic.exact and step.start != final and self._is_lost()
+            proofs = self.proofs() if self.arithmetic.exact and step.start != final else []
+            self.lost = bool(proofs) and not any(certified.any() for certified in proofs)
             if self.lost:
                 return
 
@@ -304,7 +304,6 @@ class Run:
             **self.arithmetic.carried(real, terms or {k: [v] for k, v in real.items()}),
         }
 
-    def _is_lost(self) -> bool:
-        """Whether no state of any neuron is certified any more."""
-        real = [self.last[name] for name in self.hidden if name not in self.whole]
-        return bool(real) and not any((value.radius == 0).any() for value in real)
+    def proofs(self) -> list[Array]:
+        """Where each real hidden state is still certified. With none left, a proof has run out."""
+        return [self.last[name].radius == 0 for name in self.hidden if name not in self.whole]

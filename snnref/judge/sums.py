@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import functools
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -40,6 +41,28 @@ class Matrix:
         return centre.reshape(shape), size.reshape(shape), r.reshape(shape)
 
 
+def shares(arithmetic: Rounded, terms: Terms) -> dict[str, Array]:
+    """What each element of these terms brings to the fields of a :class:`Total`."""
+    if not terms:
+        return {}
+    ball = arithmetic.sum(terms, stored=False)
+    size = sum((abs(term.c) for term in terms[1:]), abs(terms[0].c))
+    reach = [] if ball.risk is None else [np.where(ball.risk, np.inf, 0)]
+    for term in terms:
+        small = [np.minimum(factor.size, 1) for factor in term.factors if factor.steady]
+        if small:  # a kernel may add up the rest first, and store that
+            reach.append(term.size / np.maximum(functools.reduce(np.multiply, small), 1e-300))
+    found = {
+        "c": ball.c,
+        "r": ball.r,
+        "size": size,
+        "count": len(terms) * (size + ball.spread != 0),
+        "reach": functools.reduce(np.add, reach) if reach else None,
+        "quantum": arithmetic.quantum(terms),
+    }
+    return {field: share for field, share in found.items() if share is not None}
+
+
 class Total:
     """A sum over time and batch, for each of its elements.
 
@@ -58,30 +81,15 @@ class Total:
         self, arithmetic: Rounded, terms: Terms, shape: tuple[int, ...], neurons: slice
     ) -> None:
         """Add terms of this shape, which is [steps, batch, neurons]."""
+        for field, share in shares(arithmetic, terms).items():
+            spread = share if share.shape == shape else np.broadcast_to(share, shape)
+            self.absorb(field, spread, neurons)
 
-        def summed(array: Any) -> Array:
-            return (array if array.shape == shape else np.broadcast_to(array, shape)).sum((0, 1))
-
-        if not terms:
-            return
-        ball = arithmetic.sum(terms, stored=False)
-        size = sum((abs(term.c) for term in terms[1:]), abs(terms[0].c))
-        self.c[neurons] += summed(ball.c)
-        self.r[neurons] += 0 if ball.r is None else summed(ball.r)
-        self.size[neurons] += summed(size)
-        self.count[neurons] += len(terms) * summed(size + ball.spread != 0)
-        if ball.risk is not None:
-            self.reach[neurons] += summed(np.where(ball.risk, np.inf, 0))
-        for term in terms:
-            small = [np.minimum(factor.size, 1) for factor in term.factors if factor.steady]
-            if small:  # a kernel may add up the rest first, and store that
-                self.reach[neurons] += summed(
-                    term.size / np.maximum(np.prod(np.broadcast_arrays(*small), 0), 1e-300)
-                )
-        quantum = arithmetic.quantum(terms)
-        if quantum is not None:
-            least = np.broadcast_to(quantum, shape).min((0, 1))
-            self.quantum[neurons] = np.minimum(self.quantum[neurons], least)
+    def absorb(self, field: str, values: Array, neurons: slice) -> None:
+        if field == "quantum":
+            self.quantum[neurons] = np.minimum(self.quantum[neurons], values.min((0, 1)))
+        else:
+            getattr(self, field)[neurons] += values.sum((0, 1))
 
     def add_outer(self, arithmetic: Rounded, rows: Ball, columns: Ball) -> None:
         """Add Σ rows ⊗ columns, for a matrix."""

@@ -11,10 +11,10 @@ import numpy as np
 
 from snnref.judge.ball import Array
 from snnref.judge.bias import unbiased_outputs
-from snnref.judge.block import Recording
+from snnref.judge.block import Recording, all_finite
 from snnref.judge.compare import Scorer, Violated
 from snnref.judge.integer_replay import judge_integers
-from snnref.judge.replay import replay
+from snnref.judge.replay import Replay, replay
 from snnref.judge.spoiling import spoiled
 from snnref.judge.verdict import Judgement, Violation
 from snnref.models import Described, default_numerics, model_of, under
@@ -24,6 +24,9 @@ from snnref.spec.graph import Graph
 from snnref.spec.signature import Signature, real_array
 from snnref.tracing.graph import ordered
 from snnref.tracing.model import Model
+
+#: From this many neuron-steps on, compiling the replay saves more time than it takes.
+_COMPILED_FROM = 1 << 22
 
 
 def judge_trace(
@@ -96,21 +99,17 @@ def judge(
                 [f"grad_{name}" for name in model.signature.matrices],
             )
             scorer.impatient, scorer.spoiled = impatient, excused
-            replay(recording, scorer)
+            _replay(recording, scorer)
             return scorer
 
         scorer = scored({})
-        if (
-            scorer.at_risk
-            and scorer.first
-            and not all(np.isfinite(v).all() for v in outputs.values())
-        ):
+        if scorer.at_risk and scorer.first and not recording.finite:
             scorer = scored(spoiled(model.signature, outputs, scorer.at_risk))
         if proofs:
             scorer.exact = True
             if scorer.at_risk:
                 scorer.spoiled = spoiled(model.signature, outputs, scorer.at_risk)
-            replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
+            _replay(Recording(model, numerics, inputs, outputs, exact=True), scorer)
     found = scorer.judgement()
     return dataclasses.replace(
         found,
@@ -118,6 +117,18 @@ def judge(
         doubts=doubts,
         advice={name: _advice(recording, name, found) for name in found.blind_outputs},
     )
+
+
+def _replay(recording: Recording, scorer: Scorer) -> None:
+    """The compiled replay takes large traces whose lanes are apart, if only a score is wanted."""
+    apart = not recording.names.matrices and recording.numerics.time != "any"
+    plain = type(scorer) is Scorer and not scorer.spoiled and not scorer.impatient
+    if apart and plain and math.prod(recording.shape) >= _COMPILED_FROM:
+        from snnref.judge.compiled.replay import compiled_replay  # LLVM is slow to load
+
+        compiled_replay(Replay(recording), scorer)
+    else:
+        replay(recording, scorer)
 
 
 @functools.lru_cache(maxsize=512)
@@ -154,7 +165,7 @@ def split_trace(
             raise unknown("array", name, names.known_inputs + names.known_outputs)
     inputs = names.validate({k: v for k, v in trace.items() if k in names.known_inputs})
     for name, array in inputs.items():
-        if not np.isfinite(array).all():
+        if not all_finite(array):
             raise UsageError(f"the input {name} holds NaN or infinity")
         _check_whole(names, name, array)
     outputs = {
