@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from typing import TYPE_CHECKING, Any, Iterator, NamedTuple
 
@@ -12,6 +13,9 @@ from snnref.judge.compiled.program import Loop, Program
 
 if TYPE_CHECKING:
     from snnref.judge.replay import Run
+
+#: Where a format has the room, values are assumed to be below this, which spares tests of overflow.
+_MODEST = 2.0**40
 
 
 class Form(NamedTuple):
@@ -34,7 +38,8 @@ class StagedBlock(Block):
     ) -> None:
         super().__init__(recording, samples, neurons)
         # Proofs are lost somewhere as a rule, but bounds are seldom at risk anywhere.
-        self.program = Program((1, *self.lanes), hopeful=not recording.exact)
+        roomy = not recording.exact and recording.wide.largest > _MODEST**3
+        self.program = Program((1, *self.lanes), not recording.exact, _MODEST if roomy else math.inf)
         self.forms, self.settled = forms, True
 
     def part(self, array: Any, steps: slice) -> Any:

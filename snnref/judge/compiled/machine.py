@@ -12,11 +12,13 @@ import numpy as np
 
 from snnref.judge.ball import Array
 from snnref.judge.block import Block
-from snnref.judge.compiled.printer import READABLE, Printer
+from snnref.judge.compiled.printer import FINISHED, READABLE, Printer
 from snnref.judge.compiled.program import Program
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 5, *[ctypes.c_int64] * 3)
 _LINE = 64  # bytes
+#: The numbers on a tape that stays in the cache, and the fewest lanes that read a trace quickly.
+_TAPE, _LEAST_LANES = 1 << 16, 128
 
 
 @functools.lru_cache(maxsize=None)
@@ -87,16 +89,26 @@ class Kernel:
             row[:lanes] = start[0, own].ravel()
         slots = _aligned(starts.size).reshape(vectors, len(starts), width)
         slots[...] = starts.reshape(len(starts), vectors, width).swapaxes(0, 1)
-        step = vectors * program.columns * width
-        if scratch.tape.size < (block.steps + 1) * step:
-            scratch.tape = _aligned((block.steps + 1) * step)
-        scratch.tape[block.steps * step :][:step] = 0
+        # A proof runs out for a block as a whole, but bounds can go in parts whose tapes are small.
+        part = vectors
+        if program.hopeful and program.columns:
+            part = min(vectors, max(_TAPE // (block.steps * program.columns), _LEAST_LANES) // width)
+        if scratch.tape.size < (block.steps + 1) * part * program.columns * width:
+            scratch.tape = _aligned((block.steps + 1) * part * program.columns * width)
         counts = np.zeros((block.steps + 1, program.counters), np.int64)
-        addresses = np.array([array.ctypes.data for array in traces], np.uintp)
+        addresses = np.array([array.ctypes.data for array in traces], np.int64)
         strides = np.array([array.strides[0] for array in traces], np.int64)
-        memory = (array.ctypes.data for array in (addresses, strides, slots, scratch.tape, counts))
-        last = (1 << lanes - (vectors - 1) * width) - 1
-        ending = self.function(*memory, block.steps, vectors, last)
+        onward = np.array([part * width * array.itemsize for array in traces], np.int64)
+        for first in range(0, vectors, part):
+            count = min(part, vectors - first)
+            step = count * program.columns * width
+            scratch.tape[block.steps * step :][:step] = 0
+            used = (1 << min(lanes - (first + count - 1) * width, width)) - 1
+            arrays = (addresses, strides, slots[first:], scratch.tape, counts)
+            ending = self.function(*(a.ctypes.data for a in arrays), block.steps, count, used)
+            if ending != FINISHED:
+                break
+            addresses += onward
         found = slots.swapaxes(0, 1).reshape(starts.shape)[:, :lanes]
         return Outcome(ending, counts, found.reshape(len(starts), *block.lanes))
 

@@ -32,6 +32,7 @@ _INSTRUCTIONS = {
 }
 _INTRINSICS = {"absolute": "fabs", "floor": "floor", "ceil": "ceil", "rint": "rint", "sqrt": "sqrt"}
 _LIBRARY = ("exp", "log", "tanh")
+_AHEAD = 2  # steps: the processor cannot foresee a jump to the next step's row
 
 
 def _element(value: Staged) -> str:
@@ -42,7 +43,7 @@ class Printer:
     """Prints ``replay(traces, strides, slots, tape, counts, steps, vectors, last)``.
 
     ``slots`` is [vectors, slots, width], ``tape`` is [steps + 1, vectors, columns, width] and
-    ``counts`` is [steps + 1, counters], of which row 0 is the step before the first. ``strides``
+    ``counts`` is [steps + 1, counters], to which it adds; row 0 is the step before the first. ``strides``
     are in bytes, and ``last`` has a bit for each lane that the last vector uses.
     """
 
@@ -59,6 +60,7 @@ class Printer:
         lines += [f"declare double @{name}(double)" for name in _LIBRARY]
         lines += [
             "declare i64 @llvm.ctpop.i64(i64)",
+            "declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)",
             f"define i64 @replay(i8** noalias %traces, i64* noalias %strides, {real}* noalias "
             f"%slots, {real}* noalias %tape, i64* noalias %counts, i64 %steps, i64 %vectors, "
             "i64 %last) {",
@@ -87,7 +89,8 @@ class Printer:
         lines.append(f"%done{n} = add i64 {done}, 1")
         orders = {"forward": f"add i64 {done}, 0", "reverse": f"sub i64 %steps, %done{n}"}
         self.step = put(orders.get(loop.order, "add i64 -1, 0"))
-        self.rows = [self._row(k) for k in range(len(self.types))]
+        coming = put(f"add i64 {self.step}, {-_AHEAD if loop.order == 'reverse' else _AHEAD}")
+        self.rows = [(self._row(k, self.step), self._row(k, coming)) for k in range(len(self.types))]
         counted = dict(loop.counters)
         always = self.program.lift(True)
         counted[-1] = ~functools.reduce(operator.and_, loop.assumed.values(), always)
@@ -114,18 +117,19 @@ class Printer:
         row = put(f"mul i64 {put(f'add i64 {self.step}, 1')}, {self.program.counters}")
         for k in loop.counters:
             at = put(f"getelementptr i64, i64* %counts, i64 {put(f'add i64 {row}, {k}')}")
-            lines.append(f"store i64 {sums[k]}, i64* {at}")
+            total = put(f"add i64 {put(f'load i64, i64* {at}')}, {sums[k]}")
+            lines.append(f"store i64 {total}, i64* {at}")
         broken, lost = put(f"icmp ne i64 {sums[-1]}, 0"), put(f"icmp eq i64 {sums[-2]}, 0")
         final = put(f"icmp eq i64 %done{n}, {1 if loop.order == 'once' else '%steps'}")
         lines += [f"br i1 {broken}, label %given_up, label %held{n}", f"held{n}:"]
         lines += [f"br i1 {final}, label %enter{n + 1}, label %more{n}", f"more{n}:"]
         lines.append(f"br i1 {lost}, label %lost, label %step{n}")
 
-    def _row(self, k: int) -> str:
+    def _row(self, k: int, step: str) -> str:
         put = self._put
         start = put(f"load i8*, i8** {put(f'getelementptr i8*, i8** %traces, i64 {k}')}")
         stride = put(f"load i64, i64* {put(f'getelementptr i64, i64* %strides, i64 {k}')}")
-        row = put(f"getelementptr i8, i8* {start}, i64 {put(f'mul i64 {self.step}, {stride}')}")
+        row = put(f"getelementptr i8, i8* {start}, i64 {put(f'mul i64 {step}, {stride}')}")
         return put(f"bitcast i8* {row} to <{self.width} x {READABLE[self.types[k]]}>*")
 
     def _at(self, array: str, row: str, length: int, column: int) -> str:
@@ -192,7 +196,12 @@ class Printer:
             return f"<{', '.join([f'{kind} {number}'] * self.width)}>"
         if op == "trace":
             stored = f"<{self.width} x {READABLE[self.types[detail]]}>"
-            at = put(f"getelementptr {stored}, {stored}* {self.rows[detail]}, i64 {self.vector}")
+            at, coming = (
+                put(f"getelementptr {stored}, {stored}* {row}, i64 {self.vector}")
+                for row in self.rows[detail]
+            )
+            coming = put(f"bitcast {stored}* {coming} to i8*")
+            self.lines.append(f"call void @llvm.prefetch.p0i8(i8* {coming}, i32 0, i32 2, i32 1)")
             loaded = put(f"load {stored}, {stored}* {at}, align 1")
             return loaded if stored == real else put(f"fpext {stored} {loaded} to {real}")
         address = self._in_slot(detail) if op == "slot" else self._on_tape(*detail)

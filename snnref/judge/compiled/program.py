@@ -38,14 +38,15 @@ class Program:
     Args:
         shape: that of one step, [1, samples, neurons].
         hopeful: whether to assume that what the replay asks about happens nowhere.
+        bound: what to assume of a magnitude that it asks about.
 
     Attributes:
         slots: the starting value of each number that a lane keeps, constant or carried.
         traces: the recorded arrays that are read.
     """
 
-    def __init__(self, shape: tuple[int, ...], hopeful: bool) -> None:
-        self.shape, self.hopeful = shape, hopeful
+    def __init__(self, shape: tuple[int, ...], hopeful: bool, bound: float = np.inf) -> None:
+        self.shape, self.hopeful, self.bound = shape, hopeful, bound
         self.values: dict[Any, Staged] = {}
         self.loops: list[Loop] = []
         self.slots: list[Array] = []

@@ -55,10 +55,12 @@ class Staged(NDArrayOperatorsMixin):
 
     def max(self) -> float:
         """A bound, which is all that the replay's shortcuts ask for."""
-        return math.inf
+        if self.program.bound < math.inf:
+            self.program.assume(abs(self) <= self.program.bound)
+        return self.program.bound
 
     def min(self) -> float:
-        return -math.inf
+        return -self.max()
 
     def view(self, dtype: Any) -> Staged:
         return self.program.value("view", (self,), dtype=np.dtype(dtype))
@@ -145,6 +147,8 @@ def _logic(op: str) -> Callable[[Staged, Staged], Staged]:
 
 
 def _not(a: Staged) -> Staged:
+    if a.op == "xor":  # which only this function makes
+        return a.args[0]
     return _logic("xor")(a, a.program.lift(True))
 
 
