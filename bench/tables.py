@@ -13,7 +13,7 @@ from snnref.benchmarking import Timing, Workload, workload
 from snnref.benchmarking.entry import TIMED
 
 #: The least ratio to the fastest peer that the engine is tuned for.
-TARGETS = {"dsnn": 2.5, "csnn": 2.0, "layer": 2.5, "sparse5": 3.0, "sparse1": 4.0}
+TARGETS = {"dsnn": 3.5, "csnn": 4.0, "layer": 2.8, "sparse5": 4.5, "sparse1": 4.5}
 
 
 def markdown(header: Sequence[Any], rows: Iterable[Sequence[Any]]) -> str:

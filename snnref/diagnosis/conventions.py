@@ -164,7 +164,14 @@ def _surrogates(inquiry: Inquiry, base: Candidate) -> Iterator[Candidate]:
         offsets = np.linspace(-1, 1, 9) * (offsets[1] - offsets[0])
 
     declared = choices_of(inquiry.neuron)
-    for kind in sorted(best, key=lambda kind: kind != declared.get("surrogate")):
+
+    def changes(kind: str) -> tuple[bool, bool]:
+        """Two kinds can be one function at different slopes, and then the declared slope tells."""
+        return kind != declared.get("surrogate"), abs(
+            best[kind] / (declared.get("slope") or 1) - 1
+        ) > 0.01
+
+    for kind in sorted(best, key=changes):
         slopes = np.array([declared.get("slope", 1.0), *fitting.roundings(best[kind]), best[kind]])
         found = residuals({kind: slopes})
         misfits, promising = estimate.losses(found)[1], estimate.promising(found)

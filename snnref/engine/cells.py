@@ -49,11 +49,15 @@ class Cells:
         self, program: Program, mode: int, shape: tuple[int, int, int], table: Matrix,
         specialise: bool, strides: tuple[int, int] | None = None,
     ) -> None:  # fmt: skip
+        if mode & on.ROUND:  # an input with feedback added is not rounded, unless it is a current
+            unrounded = mode & (on.SELF | on.FULL) and not mode & on.CURRENT
+            mode |= on.HALF_H if unrounded else on.HALF_H | on.HALF_I
         self.mode, self._specialise = mode, specialise
         self.steps, self.rows, self.width = steps, rows, width = shape
         self._strides = strides or (rows * width, width)
-        tape_h = program.scratch(steps * rows, width)
-        tape_i = program.scratch(steps * rows if mode & on.TAPE_I else rows, width)
+        tape_h = program.scratch(steps * rows, width, 2 if mode & on.HALF_H else 4)
+        currents = steps * rows if mode & on.TAPE_I else rows
+        tape_i = program.scratch(currents, width, 2 if mode & on.HALF_I else 4)
         self.start = program.scratch(3 * rows, width)
         self.carry = program.scratch(3 * rows, width)
         tapes = (tape_h.start, tape_i.start, self.start.start)

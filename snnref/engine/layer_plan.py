@@ -8,7 +8,7 @@ from typing import Tuple
 import numpy as np
 
 from snnref.engine.cells import NOWHERE, SPECIALISE_FROM, Cells
-from snnref.engine.jit import memory
+from snnref.engine.jit import host, memory
 from snnref.engine.jit.program import Matrix, Program, padded, pieces
 from snnref.engine.jit.simd import LANES
 from snnref.engine.kernels import switches as on
@@ -26,7 +26,8 @@ from snnref.spec.vocabulary import COTANGENTS, STATE
 
 _TAPE_FLOATS = 1 << 15  # a block's tapes stay in the second-level cache until it turns back
 _FAR_BYTES = 1 << 23
-_FAR_TAPE_FLOATS = 1 << 19  # from main memory, long rows gain more than small tapes do
+# From main memory, long rows gain more than small tapes do, unless the cache has room for both.
+_FAR_TAPE_FLOATS = host.L2 // 8 if host.L2 >= 1 << 20 else 1 << 19
 _GROUPS = 8
 THREADED_FROM = 1 << 17  # neuron-steps; below this, waking a thread costs more than it saves
 STAGGER = 13 * memory.ALIGNMENT  # bytes between the starts of arrays that are walked together

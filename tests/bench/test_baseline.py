@@ -18,7 +18,8 @@ def test_speed(snn_benchmark):
 """
 
 
-def test_a_baseline_is_saved_and_a_fall_from_it_fails(pytester):
+def test_a_baseline_is_saved_and_a_fall_from_it_fails(pytester, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
     pytester.makepyfile(test_own=TEST)
     assert pytester.runpytest_subprocess("--snn-save-baseline=speed.json").ret == 0
     path = pytester.path / "speed.json"

@@ -17,7 +17,7 @@ from llvmlite import ir
 from snnref.engine.generated.operations import OPERATIONS
 from snnref.engine.jit import half, host, simd
 from snnref.engine.jit.compiler import Kernel, resolve
-from snnref.engine.jit.simd import FLOATS, I32, I64, LANES
+from snnref.engine.jit.simd import FLOATS, I64, LANES
 from snnref.tracing.graph import Node, ordered
 
 _BYTES = ir.IntType(8).as_pointer()
@@ -96,8 +96,7 @@ class Loop(Kernel):
         def read(access: Access) -> Any:
             source = simd.address(b, lines[access], n, _SHORTS if access.packed else FLOATS)
             if access.far:
-                coming = b.gep(b.bitcast(source, _BYTES), [ahead[access]])
-                simd.call(b, "llvm.prefetch.p0i8", ir.VoidType(), coming, I32(0), I32(3), I32(1))
+                simd.fetch(b, b.gep(b.bitcast(source, _BYTES), [ahead[access]]))
             value = b.load(source, align=1)
             return half.widen(b, value) if access.packed else value
 

@@ -81,8 +81,16 @@ class Kernels:
             role = role_and_name(place)[0]
             outer = role in ("input", "output") and not self._staged
             uniform = request.uniform and role in ("parameter", "steady") and place not in writes
-            accesses.append(Access(place, outer and request.half, outer and self._far, uniform))
+            packed = (outer and request.half) or self.is_half_tape(place)
+            accesses.append(Access(place, packed, outer and self._far, uniform))
         return loop(tuple(accesses), tuple(writes.items()), request.half)
+
+    def is_half_tape(self, place: str) -> bool:
+        """A step stores its traces rounded, so 16 bits hold them whole."""
+        role, name = role_and_name(place)
+        return (
+            self.request.half and role in ("last", "now") and f"now {name}" in self.schedule.taped
+        )
 
 
 _kernels = functools.lru_cache(maxsize=256)(Kernels)
@@ -218,7 +226,8 @@ class Sweeps(abc.ABC):
         staged = bool(kernels.request.model.signature.matrices)
         taped = role == "last" and (staged or f"now {name}" in kernels.schedule.taped)
         taped |= role == "kept"
-        room = self.program.scratch(rows * (self.steps + 1 if taped else 1), width)
+        itemsize = 2 if kernels.is_half_tape(place) else 4
+        room = self.program.scratch(rows * (self.steps + 1 if taped else 1), width, itemsize)
         if role == "last":
             self.first.append(self._start(name, room))
         elif role == "later":

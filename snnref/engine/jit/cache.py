@@ -32,7 +32,8 @@ def _fingerprint() -> str | None:
     engine = Path(__file__).parent.parent
     sources = sorted(path for part in ("jit", "kernels") for path in (engine / part).glob("*.py"))
     tools = (_VERSION, sys.version_info[:2], numba.__version__, llvmlite.__version__)
-    digest = hashlib.sha256(repr((tools, host.TRIPLE, host.CPU, host.FEATURES)).encode())
+    processor = (host.TRIPLE, host.CPU, host.FEATURES, host.L1, host.L2)
+    digest = hashlib.sha256(repr((tools, processor)).encode())
     for path in sources:
         digest.update(path.read_bytes())
     return digest.hexdigest()[:24] if sources else None

@@ -32,6 +32,8 @@ _TYPES = {
 _OPTIONS: Any = {"error_model": "numpy", "_nrt": False}  # no zero checks, no reference counts
 
 _engines: list[Any] = []  # programs hold bare addresses, so code is never unloaded
+#: What is at each address, for profiles.
+NAMES: dict[int, str] = {}
 _lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # a child must not inherit a compilation in progress
     os.register_at_fork(
@@ -88,6 +90,7 @@ class Kernel:
             with _lock:
                 if first not in self._loaded:
                     self._loaded[first] = self._load(first)
+                    NAMES[self._loaded[first]] = self._name.rpartition("_")[0].lstrip("_")
         return self._loaded[first]
 
     def _load(self, first: int | None) -> int:

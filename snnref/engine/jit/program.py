@@ -131,10 +131,11 @@ class Program:
             self._names.append(name)
         return Matrix((_SCRATCH + 1 + self._names.index(name)) << BUFFER_SHIFT, stride, itemsize)
 
-    def scratch(self, rows: int, stride: int) -> Matrix:
-        """Room for 4-byte elements, private to a task and undefined when the task starts."""
-        matrix = Matrix((_SCRATCH << BUFFER_SHIFT) + self._top, stride)
-        self._top += 4 * padded(rows * stride + LANES)  # a vector may overhang the last row
+    def scratch(self, rows: int, stride: int, itemsize: int = 4) -> Matrix:
+        """Room that is private to a task, and undefined when the task starts."""
+        matrix = Matrix((_SCRATCH << BUFFER_SHIFT) + self._top, stride, itemsize)
+        # A vector may overhang the last row.
+        self._top += padded(itemsize * rows * stride + 4 * LANES, memory.ALIGNMENT)
         self._scratch_bytes = max(self._scratch_bytes, self._top)
         return matrix
 

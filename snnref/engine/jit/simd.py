@@ -16,6 +16,8 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from snnref.engine.jit import host
+
 LANES = 16
 
 #: Names for annotations. A kernel's signature is read from them.
@@ -208,13 +210,17 @@ def offset(context: Any, pointer: Any, index: Any) -> Any:
     return pointer(pointer, types.int64), lambda c, builder, s, v: builder.gep(v[0], [v[1]])
 
 
+def fetch(builder: Any, pointer: Any) -> None:
+    target = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+    call(builder, "llvm.prefetch.p0i8", ir.VoidType(), target, I32(0), I32(3), I32(1))
+
+
 @intrinsic
 def prefetch(context: Any, pointer: Any, index: Any) -> Any:
     """Start to fetch an element. Any address is allowed."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        target = builder.bitcast(builder.gep(values[0], [values[1]]), ir.IntType(8).as_pointer())
-        call(builder, "llvm.prefetch.p0i8", ir.VoidType(), target, I32(0), I32(3), I32(1))
+        fetch(builder, builder.gep(values[0], [values[1]]))
 
     return types.void(pointer, types.int64), emit
 
@@ -229,7 +235,25 @@ def append_nonzero(context: Any, indices: Any, count: Any, value: Any, first: An
     places = [[k for k in range(8) if bits >> k & 1] for bits in range(256)]
     table = ir.ArrayType(eight, 256)([eight(row + [0] * (8 - len(row))) for row in places])
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    def compress(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        indices, count, value, first = values
+        words = ir.VectorType(I32, LANES)
+        lanes = builder.add(
+            broadcast(builder, builder.trunc(first, I32), LANES), words(list(range(LANES)))
+        )
+        chosen = builder.fcmp_unordered("!=", value, constant(FLOATS, 0.0))
+        found = call(builder, "llvm.x86.avx512.mask.compress.v16i32", words, lanes, lanes, chosen)
+        write(
+            builder,
+            indices,
+            count,
+            builder.trunc(found, ir.VectorType(eight.element, LANES)),
+            False,
+        )
+        bits = builder.zext(builder.bitcast(chosen, ir.IntType(LANES)), I64)
+        return builder.add(count, builder.ctpop(bits))
+
+    def look_up(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         indices, count, value, first = values
         rows = cgutils.global_constant(builder, builder.module.get_unique_name("places"), table)
         base = broadcast(builder, builder.trunc(first, eight.element), 8)
@@ -244,4 +268,5 @@ def append_nonzero(context: Any, indices: Any, count: Any, value: Any, first: An
             count = builder.add(count, builder.ctpop(bits))
         return count
 
+    emit = compress if host.AVX512 else look_up
     return types.int64(indices, types.int64, value, types.int64), emit

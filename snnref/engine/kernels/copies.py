@@ -59,7 +59,8 @@ def _clear(target: Floats, count: int) -> None:
 
 
 def clear(target: Matrix, rows: int) -> np.ndarray:
-    return _clear(target.start, rows * target.stride)
+    """Whole vectors of 64 bytes are cleared."""
+    return _clear(target.start, rows * target.stride * target.itemsize // 4)
 
 
 @Kernel

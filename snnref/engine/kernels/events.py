@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from snnref.engine.jit import host
 from snnref.engine.jit.compiler import Kernel, inline
 from snnref.engine.jit.program import Matrix
 from snnref.engine.jit.simd import (
@@ -34,10 +35,16 @@ from snnref.engine.kernels.dense import NO_SEED, dense
 
 NARROW, WIDE = LANES, 4 * LANES
 LONGEST_CHUNK = 1 << 15
-_GATHER_BELOW, _SCATTER_BELOW = 0.65, 0.35  # the shares of non-zeros at which dense is as quick
-_DENSE_ROWS, _DENSE_DEPTH = 48, 512  # a band of a and a part of a panel fill half of 512 KiB
+#: This many rows of a wide panel fill three quarters of the first-level cache.
+NEAR_CHUNK = 3 * host.L1 // (4 * 4 * WIDE) // LANES * LANES
+#: The shares of non-zeros at which dense is as quick. It gains more from wide registers.
+_GATHER_BELOW, _SCATTER_BELOW = (0.45, 0.2) if host.AVX512 else (0.65, 0.35)
+#: A band of a and a part of a panel fill half of the second-level cache.
+_DENSE_ROWS, _DENSE_DEPTH = 48, min(host.L2 >> 10, 2048)
+_TWO_AT_ONCE = host.REGISTERS >= 16  # two events at a time need eight sums
 _AHEAD = 4  # rows
 UNLISTED, BINARY, VALUES = range(3)
+ALWAYS, IF_FEW, IF_MANY = range(3)
 
 
 def divisor(width: int) -> int:
@@ -78,7 +85,11 @@ class Operand(NamedTuple):
     def listed(self, allocate: Any, kind: int, chunk: int = LONGEST_CHUNK) -> Operand:
         """With room from ``allocate(rows, 4-byte elements)``. :func:`list_events` fills it."""
         most = self.rows * (self.depth + LANES)
-        sizes = 2 * self.rows * -(-self.depth // chunk) + 2, most // 2 + LANES, most
+        sizes = (
+            2 * self.rows * -(-self.depth // chunk) + 2,
+            most // 2 + LANES,
+            most * (kind == VALUES),
+        )
         starts, indices, values = (allocate(1, size).start for size in sizes)
         return self._replace(kind=kind, chunk=chunk, lists=(starts, indices, values))
 
@@ -119,6 +130,18 @@ def weigh(kind: int, values: Floats, e: int, term: Vector, total: Vector) -> Vec
 
 
 @inline
+def weigh_row(
+    kind: int, values: Floats, e: int, row: Floats, c0: Vector, c1: Vector, c2: Vector, c3: Vector
+) -> tuple[Vector, Vector, Vector, Vector]:
+    return (
+        weigh(kind, values, e, load(row, 0), c0),
+        weigh(kind, values, e, load(row, LANES), c1),
+        weigh(kind, values, e, load(row, 2 * LANES), c2),
+        weigh(kind, values, e, load(row, 3 * LANES), c3),
+    )
+
+
+@inline
 def gather(
     kind: int, starts: Words, indices: Shorts, values: Floats, rows: int, b: Floats, width: int,
     seed: Floats, seed_row: int, c: Floats, c_row: int,
@@ -135,12 +158,17 @@ def gather(
             if seed_row != NO_SEED:
                 c1, c2 = load(seed, start + LANES), load(seed, start + 2 * LANES)
                 c3 = load(seed, start + 3 * LANES)
+            if _TWO_AT_ONCE:
+                d0 = d1 = d2 = d3 = splat(0)
+                while e + 2 <= end:
+                    row, other = offset(b, indices[e] * WIDE), offset(b, indices[e + 1] * WIDE)
+                    c0, c1, c2, c3 = weigh_row(kind, values, e, row, c0, c1, c2, c3)
+                    d0, d1, d2, d3 = weigh_row(kind, values, e + 1, other, d0, d1, d2, d3)
+                    e += 2
+                c0, c1, c2, c3 = c0 + d0, c1 + d1, c2 + d2, c3 + d3
             while e < end:
                 row = offset(b, indices[e] * WIDE)
-                c0 = weigh(kind, values, e, load(row, 0), c0)
-                c1 = weigh(kind, values, e, load(row, LANES), c1)
-                c2 = weigh(kind, values, e, load(row, 2 * LANES), c2)
-                c3 = weigh(kind, values, e, load(row, 3 * LANES), c3)
+                c0, c1, c2, c3 = weigh_row(kind, values, e, row, c0, c1, c2, c3)
                 e += 1
             store(out, 0, c0)
             store(out, LANES, c1)
@@ -220,8 +248,12 @@ def _accumulate(
     a: Floats, a_row: int, rows: int, depth: int, kind: int, chunk: int,
     starts: Words, indices: Shorts, values: Floats,
     g: Floats, width: int, g_panel: int, panels: int, d: Floats, d_row: int, count: int,
+    gate: Words, most: int, when: int,
 ) -> None:  # fmt: skip
-    sparse = share(rows, depth, kind, chunk, starts) < _SCATTER_BELOW
+    if when != ALWAYS and (gate[0] <= most) != (when == IF_FEW):
+        return
+    limit = _GATHER_BELOW if when == IF_MANY else _SCATTER_BELOW  # its sums are few, and so near
+    sparse = share(rows, depth, kind, chunk, starts) < limit
     for p in range(panels):
         out, source, spans = offset(g, p * g_panel), offset(d, p * width), starts
         if not sparse:
@@ -255,4 +287,16 @@ def product(a: Operand, b: Panels, c: Matrix, bias: bool = False, add: bool = Fa
 
 def accumulate(a: Operand, d: Matrix, g: Panels, rows: int | None = None) -> np.ndarray:
     """g += aᵀ·d, over all the rows of a or just the first ``rows``."""
-    return _accumulate(*a.words, *g.words, d.start, d.stride, a.rows if rows is None else rows)
+    count = a.rows if rows is None else rows
+    return _accumulate(*a.words, *g.words, d.start, d.stride, count, 0, 0, ALWAYS)
+
+
+def accumulate_either(
+    a: Operand, d: Operand, density: float, g: Panels, transposed: Panels
+) -> list[np.ndarray]:
+    """g += aᵀ·d if a has no more than this share of non-zeros, or else ``transposed`` += dᵀ·a."""
+    gate = a.lists[0] + 8 * a.rows * -(-a.depth // a.chunk), int(density * a.rows * a.depth)
+    return [
+        _accumulate(*x.words, *sums.words, y.matrix.start, y.matrix.stride, a.rows, *gate, when)
+        for x, y, sums, when in ((a, d, g, IF_FEW), (d, a, transposed, IF_MANY))
+    ]

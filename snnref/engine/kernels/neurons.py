@@ -61,6 +61,19 @@ def write(mode: int, target: Floats, at: int, value: Vector) -> None:
 
 
 @inline
+def recall(half: int, tape: Floats, at: int) -> Vector:
+    return load_half(tape, at) if half else load(tape, at)
+
+
+@inline
+def keep(half: int, tape: Floats, at: int, value: Vector) -> None:
+    if half:
+        store_half(tape, at, value)
+    else:
+        store(tape, at, value)
+
+
+@inline
 def add_product(target: Floats, at: int, a: Vector, b: Vector) -> None:
     store(target, at, fma(a, b, load(target, at)))
 
@@ -128,10 +141,10 @@ def previous(
     """What step ``t`` inherits: the potential that decays, the current and the spikes."""
     v = i = z = splat(0)
     if t > 0:
-        v = load(tape_h, (t - 1) * plane + at)
+        v = recall(mode & on.HALF_H, tape_h, (t - 1) * plane + at)
         z = fire(mode, v, load(own, THRESHOLD * pitch))
         if mode & on.CURRENT:
-            i = load(tape_i, (t - 1) * plane + at if mode & on.TAPE_I else at)
+            i = recall(mode & on.HALF_I, tape_i, (t - 1) * plane + at if mode & on.TAPE_I else at)
     elif mode & on.START:
         v, i, z = load(start, at), load(start, plane + at), load(start, 2 * plane + at)
         if mode & on.POST:  # v0 has been reset already
@@ -183,9 +196,9 @@ def forward(
                     h = to_half(h)
                 z = fire(mode, h, load(own, THRESHOLD * pitch))
 
-                store(tape_h, t * plane + at, h)
+                keep(mode & on.HALF_H, tape_h, t * plane + at, h)
                 if mode & (on.TAPE_I | on.CURRENT):
-                    store(tape_i, t * plane + at if mode & on.TAPE_I else at, i)
+                    keep(mode & on.HALF_I, tape_i, t * plane + at if mode & on.TAPE_I else at, i)
                 write(mode, spikes, out, z)
                 if mode & on.TRACES:
                     write(mode, v_out, out, reset(mode, h, z, own, pitch) if mode & on.POST else h)
@@ -225,8 +238,10 @@ def backward(
                 at, out = b * width + n, t * step + b * row + n
                 own, own_sums = table if mode & on.UNIFORM else offset(table, n), offset(sums, n)
                 v, last_i, last_z = previous(mode, t, plane, at, tape_h, tape_i, start, own, pitch)
-                h = load(tape_h, t * plane + at)
-                i = load(tape_i, t * plane + at) if mode & on.TAPE_I else splat(0)
+                h = recall(mode & on.HALF_H, tape_h, t * plane + at)
+                i = splat(0)
+                if mode & on.TAPE_I:
+                    i = recall(mode & on.HALF_I, tape_i, t * plane + at)
 
                 # Gather the gradients at h, at the spikes, and at h after its reset.
                 d_h = d_r = d_z = splat(-0.0)  # adding −0 changes nothing, so it folds away

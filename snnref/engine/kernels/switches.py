@@ -25,6 +25,7 @@ SUMS = 1 << 25  #: sum the parameters' gradients
 D_SPIKES, D_V, D_I = 1 << 26, 1 << 27, 1 << 28  #: which cotangents there are
 GRAD_X = 1 << 29  #: write the input's gradient for each step
 TOTAL = 1 << 30  #: write its sum over the steps
+HALF_H, HALF_I = 1 << 31, 1 << 32  #: which tapes hold fp16
 
 #: The rows of a table of parameters, and of their gradients. ``SCALE`` multiplies h − threshold.
 BETA, THRESHOLD, ALPHA, GAIN, BIAS, V_RESET, RECURRENT, SLOPE, SCALE = range(9)

@@ -12,7 +12,6 @@ from snnref.engine.network.context import Context
 from snnref.engine.network.storage import Layout
 from snnref.engine.network.weights import Weights
 
-_CHUNK = 96  # this many rows of a wide panel fill three quarters of a 32 KiB cache
 _SAMPLES = 128
 
 
@@ -30,7 +29,7 @@ class Head:
         self._meanwhile: list[list[np.ndarray]] = []  # tasks that only the gradient waits for
         for first, rows in pieces(batch, _SAMPLES):
             inputs = Operand(context.shared(rows, before.width), rows, depth)
-            inputs = inputs.listed(context.shared, events.VALUES, _CHUNK)
+            inputs = inputs.listed(context.shared, events.VALUES, events.NEAR_CHUNK)
             self._rows.append((first, inputs))
             fetch = copy(x.at(first), inputs.matrix, rows, depth, pad=True, half=context.half)
             context.preparations.append([fetch, list_events(inputs)])

@@ -16,8 +16,8 @@ from snnref.engine.jit.program import Matrix, in_turn, padded
 from snnref.engine.jit.simd import LANES
 from snnref.engine.kernels import events, images
 from snnref.engine.kernels import switches as on
-from snnref.engine.kernels.copies import add_rows, clear
-from snnref.engine.kernels.events import Operand, accumulate, list_events, product
+from snnref.engine.kernels.copies import add_rows, clear, transpose
+from snnref.engine.kernels.events import Operand, Panels, accumulate, list_events, product
 from snnref.engine.network.context import Block, Context, Flow
 from snnref.engine.network.storage import Layout, panel_width
 from snnref.engine.network.weights import Weights
@@ -122,22 +122,52 @@ class ConvStep(Step):
 
         def backward(d: Flow) -> Flow:
             self.sum_bias(block, Matrix(d.matrix.start, after.pitch), len(frames) * after.pixels)
-            calls = [*unfold, accumulate(inputs, pixels(d), self.weights.gradient(block.group))]
+            gradient = self.weights.gradient(block.group)
             if not self.index:
-                block.calls.append(in_turn(*calls))
+                block.calls.append(in_turn(*unfold, accumulate(inputs, pixels(d), gradient)))
                 return d
             outputs = Operand(pixels(d), after.pixels, after.shape[0])
-            if isinstance(self.context.network.layers[self.index + 1], MaxPool):
+            following, last = self.context.network.layers[self.index + 1], []
+            if isinstance(
+                following, MaxPool
+            ):  # which leaves a gradient in one pixel of each window
                 outputs = outputs.listed(self.scratch, events.VALUES)
-                calls.append(list_events(outputs))
+                sums, last = self._transposed_sums(block, gradient)
+                either = events.accumulate_either(
+                    inputs, outputs, following.size**-2, gradient, sums
+                )
+                calls = [*unfold, list_events(outputs), *either]
+            else:
+                calls = [*unfold, accumulate(inputs, pixels(d), gradient)]
             grad_x = x.gradient.matrix
             calls += [product(outputs, self.transposed, windows), clear(grad_x.at(frames), 1)]
-            block.calls.append(in_turn(*calls, patches(x.gradient, True)))
+            block.calls += [in_turn(*calls, patches(x.gradient, True)), *last]
             count = len(frames) * before.pixels
             block.calls.append(images.trim(grad_x.start, count, before.shape[0], before.pitch))
             return block.round(x.gradient)
 
         return block.round(y), backward
+
+    def _transposed_sums(self, block: Block, gradient: Panels) -> tuple[Panels, list[np.ndarray]]:
+        """Cleared room for the gradient's transpose, and the calls that add it to the gradient."""
+        outputs, strip, width = (
+            self.after.pitch,
+            events.divisor(self.columns),
+            gradient.first.stride,
+        )
+        count = self.columns // strip
+        sums, turned = (
+            Panels(self.scratch(count * outputs, strip), outputs, count),
+            self.scratch(self.columns, width),
+        )
+        block.calls.append(clear(sums.first, count * outputs))
+        k, calls = np.arange(count), []
+        for p in range(gradient.number):
+            calls.append(
+                transpose(sums.only(k).first.at(p * width), turned.at(k * strip), width, strip)
+            )
+            calls.append(add_rows(turned, 1, self.depth * width, gradient.only(p).first))
+        return sums, calls
 
 
 class PoolStep(Step):

@@ -39,7 +39,9 @@ class StagedBlock(Block):
         super().__init__(recording, samples, neurons)
         # Proofs are lost somewhere as a rule, but bounds are seldom at risk anywhere.
         roomy = not recording.exact and recording.wide.largest > _MODEST**3
-        self.program = Program((1, *self.lanes), not recording.exact, _MODEST if roomy else math.inf)
+        self.program = Program(
+            (1, *self.lanes), not recording.exact, _MODEST if roomy else math.inf
+        )
         self.forms, self.settled = forms, True
 
     def part(self, array: Any, steps: slice) -> Any:

@@ -92,7 +92,9 @@ class Kernel:
         # A proof runs out for a block as a whole, but bounds can go in parts whose tapes are small.
         part = vectors
         if program.hopeful and program.columns:
-            part = min(vectors, max(_TAPE // (block.steps * program.columns), _LEAST_LANES) // width)
+            part = min(
+                vectors, max(_TAPE // (block.steps * program.columns), _LEAST_LANES) // width
+            )
         if scratch.tape.size < (block.steps + 1) * part * program.columns * width:
             scratch.tape = _aligned((block.steps + 1) * part * program.columns * width)
         counts = np.zeros((block.steps + 1, program.counters), np.int64)

@@ -90,7 +90,9 @@ class Printer:
         orders = {"forward": f"add i64 {done}, 0", "reverse": f"sub i64 %steps, %done{n}"}
         self.step = put(orders.get(loop.order, "add i64 -1, 0"))
         coming = put(f"add i64 {self.step}, {-_AHEAD if loop.order == 'reverse' else _AHEAD}")
-        self.rows = [(self._row(k, self.step), self._row(k, coming)) for k in range(len(self.types))]
+        self.rows = [
+            (self._row(k, self.step), self._row(k, coming)) for k in range(len(self.types))
+        ]
         counted = dict(loop.counters)
         always = self.program.lift(True)
         counted[-1] = ~functools.reduce(operator.and_, loop.assumed.values(), always)
