@@ -86,7 +86,7 @@ def _ratios(results: Results) -> str:
         return lambda _, race: _times(ratio(race, than(race), who))
 
     def target(name: str, race: Race) -> str:
-        found = ratio(race, fastest_peer(race), field.OURS)
+        found = ratio(race, fastest_peer(race), ALL_GRADIENTS if name == "layer" else field.OURS)
         if found is None or results.setting["short"]:
             return "–"
         return f"{TARGETS[name]:g}x: {'met' if found >= TARGETS[name] else 'missed'}"
@@ -99,8 +99,8 @@ def _ratios(results: Results) -> str:
     rows = {
         "**speed against the fastest peer**": faster(fastest_peer),
         "which is": lambda _, race: fastest_peer(race) or "–",
-        "target": target,
         "the same, with every gradient": faster(fastest_peer, ALL_GRADIENTS),
+        "target": target,
         "speed against snnTorch's tutorial": faster(lambda _: field.TUTORIAL),
         "time against the floor": over_floor,
         f"{results.setting['threads']} threads' speed against one's": faster(lambda _: ONE_THREAD),
