@@ -127,10 +127,9 @@ class ConvStep(Step):
                 block.calls.append(in_turn(*unfold, accumulate(inputs, pixels(d), gradient)))
                 return d
             outputs = Operand(pixels(d), after.pixels, after.shape[0])
-            following, last = self.context.network.layers[self.index + 1], []
-            if isinstance(
-                following, MaxPool
-            ):  # which leaves a gradient in one pixel of each window
+            following = self.context.network.layers[self.index + 1]
+            last: list[np.ndarray] = []
+            if isinstance(following, MaxPool):  # it leaves a gradient in one pixel of each window
                 outputs = outputs.listed(self.scratch, events.VALUES)
                 sums, last = self._transposed_sums(block, gradient)
                 either = events.accumulate_either(

@@ -90,4 +90,5 @@ class _StagedTape(Tape):
     def read(self, name: str, steps: slice) -> Ball:
         later = name.startswith("later ")
         kind, columns = self.kept[name[len("later ") :] if later else name]
-        return kind(*(self.program.value("tape", detail=(k, int(later))) for k in columns))
+        parts: list[Any] = [self.program.value("tape", detail=(k, int(later))) for k in columns]
+        return kind(*parts)

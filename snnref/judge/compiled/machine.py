@@ -122,7 +122,7 @@ def _read_as(dtype: np.dtype) -> np.dtype:
 
 
 def _rows(values: Array, dtype: np.dtype, length: int) -> Array:
-    """[steps, ``length``], each row contiguous. It is a copy only if the trace is not so already."""
+    """[steps, ``length``], each row contiguous. A copy, unless the trace is so already."""
     steps, lanes = len(values), values[0].size
     if values.dtype == dtype and lanes == length and values[0].flags.c_contiguous:
         return values.reshape(steps, lanes)

@@ -43,8 +43,8 @@ class Printer:
     """Prints ``replay(traces, strides, slots, tape, counts, steps, vectors, last)``.
 
     ``slots`` is [vectors, slots, width], ``tape`` is [steps + 1, vectors, columns, width] and
-    ``counts`` is [steps + 1, counters], to which it adds; row 0 is the step before the first. ``strides``
-    are in bytes, and ``last`` has a bit for each lane that the last vector uses.
+    ``counts`` is [steps + 1, counters], to which it adds; row 0 is the step before the first.
+    ``strides`` are in bytes, and ``last`` has a bit for each lane that the last vector uses.
     """
 
     def __init__(self, program: Program, types: Sequence[np.dtype], width: int) -> None:

@@ -152,22 +152,18 @@ def _not(a: Staged) -> Staged:
     return _logic("xor")(a, a.program.lift(True))
 
 
-def _extreme(beats: Callable[[Staged, Staged], Any], a: Staged, b: Staged) -> Staged:
+def _extreme(beats: Callable[..., Any], a: Staged, b: Staged) -> Staged:
     """As in NumPy, a NaN wins. A comparison with one is false, which already picks ``b``."""
     if b.op == "constant" and not math.isnan(b.detail):
         return _where(a.program, beats(b, a), b, a)
     return _where(a.program, np.isnan(a), a, _where(a.program, beats(a, b), a, b))
 
 
+_PLAIN = "subtract divide negative left_shift floor ceil rint sqrt exp log tanh"
+_COMPARISONS = "less less_equal greater greater_equal equal not_equal"
 _UFUNCS: dict[np.ufunc, Callable[..., Any]] = {
-    **{
-        getattr(np, op): _operation(op)
-        for op in "subtract divide negative left_shift floor ceil rint sqrt exp log tanh".split()
-    },
-    **{
-        getattr(np, op): _operation(op, TRUTH)
-        for op in "less less_equal greater greater_equal equal not_equal".split()
-    },
+    **{getattr(np, op): _operation(op) for op in _PLAIN.split()},
+    **{getattr(np, op): _operation(op, TRUTH) for op in _COMPARISONS.split()},
     np.add: _add,
     np.multiply: _multiply,
     np.absolute: _absolute,

@@ -31,7 +31,8 @@ class Tally:
         if name not in self.scorer.outputs:
             return
         program, value = self.program, self._recorded(name, at)
-        c, r = program.lift(allowed.c), program.lift(allowed.spread)
+        c = program.lift(allowed.c)
+        r: Any = program.lift(allowed.spread)  # staged, where the scorer has an array
         error, size = abs(value - c), abs(c)
         if self.scorer.exact:
             program.assume((r != 0) | (error == 0))
