@@ -148,6 +148,8 @@ class Draft:
                 values[1:-1, :, 2::4] /= 256
             if kind == "one only" and position != only:
                 values[:] = 0
+            if kind == "spikes only" and name != "d_spikes":
+                values[:] = 0
             self.wanted[name] = self._of_class(name, kind, values)
         if self.row.get(space.MEMORY) == "broadcast":  # a stride of zero needs equal values
             for name in (*self.names.drives, *self.cotangents):

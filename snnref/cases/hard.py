@@ -35,6 +35,8 @@ _FIRST: dict[str, tuple[Shape, Row]] = {
     # A parameter's gradient whose terms cancel is sharp only where few of them are left.
     "coasting": ((1, 1, 61), {START: "running", DRIVE: "silent"}),
     "far-below": ((2, 1, 61), {DRIVE: "far below", COTANGENTS: "last step"}),
+    # In a narrow format, a surrogate is sharp only where the whole margin is small.
+    "at-rest": ((1, 1, 61), {DRIVE: "nothing", COTANGENTS: "spikes only"}),
 }
 
 
@@ -78,9 +80,11 @@ def aims(setup: Setup) -> list[str]:
 
 
 def _first(setup: Setup, free: Mapping[str, tuple[str, ...]]) -> dict[str, tuple[Shape, Row]]:
-    first = {name: (sizes.fitted(setup, shape), row) for name, (shape, row) in _FIRST.items()}
-    for name in ("silence", "subnormal"):  # which are lost beside any term of ordinary size
-        first[name] = first[name][0], {**first[name][1], **_idle(setup, free)}
+    first = {name: (sizes.fitted(setup, shape), {**row}) for name, (shape, row) in _FIRST.items()}
+    parameters = map(space.parameter, setup.names.parameters)
+    first["at-rest"][1].update({k: "tiny" for k in parameters if "tiny" in free.get(k, ())})
+    for name in ("silence", "subnormal", "at-rest"):  # all lost beside a term of ordinary size
+        first[name][1].update(_idle(setup, free))
     return first
 
 

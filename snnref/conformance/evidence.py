@@ -15,7 +15,9 @@ from snnref.conformance.trial import Trial, judged
 from snnref.judge.integer_replay import rails
 from snnref.judge.verdict import Coverage
 
-#: Canaries cost two more judgements for each output, so they fly on the smaller cases first.
+#: 1.1, less one rounding in the narrowest format.
+_CANARY = 1.09
+#: Canaries cost three more judgements for each output, so they fly on the smaller cases first.
 _SMALL = 2000
 #: A run of more steps than this must be judged sharply from end to end.
 _LONG = 64
@@ -64,15 +66,26 @@ class Evidence:
         if not trial.case.chunks:  # joined chunks have no gradients
             self.returned.update(trial.outputs.keys() & self.setup.names.outputs)
         for name, coverage in judgement.outputs.items():
-            if name in self.proven or not coverage.sharp + coverage.exact:
+            if name in self.proven or not self._may_prove(name, coverage):
                 continue
-            seen = coverage.mostly_seen or 10 * coverage.sharp >= coverage.elements
-            if not seen or not trial.outputs[name].any():
+            if not trial.outputs[name].any():
                 continue
             if trial.case.inputs["x"].size > _SMALL:
                 self.witnesses.setdefault(name, trial)
             elif self._rejects_canaries(trial, name):
                 self.proven.add(name)
+
+    def _may_prove(self, name: str, coverage: Coverage) -> bool:
+        """Whether the canaries would mean something.
+
+        A sequence's bounds move with its own values, so there some must be sharp by themselves.
+        """
+        sharp = coverage.sharp
+        if name in self.setup.names.gradients and self.setup.names.axes(name) != "TBN":
+            sharp = coverage.informative - coverage.blind
+        return bool(sharp + coverage.exact) and (
+            coverage.mostly_seen or 10 * sharp >= coverage.elements
+        )
 
     def decline(self, reason: str, case: Case) -> None:
         self.result.declined[reason] = self.result.declined.get(reason, 0) + 1
@@ -155,15 +168,15 @@ class Evidence:
         """One line on what the verdict rests on, and on what it does not."""
         setup = self.setup
         steps, batch, size = (max(shape[axis] for shape in self.shapes) for axis in range(3))
+        counts = {"step": steps, "sample": batch, "neuron": size}
         lanes = max(shape[1] * shape[2] for shape in self.shapes)
-        counts = {"step": steps, "sample": batch, "neuron": size, "lane": lanes}
         sizes = [f"{count:,} {unit}{'s' * (count != 1)}" for unit, count in counts.items()]
         planned = set().union(*(space.pairs_of(row) for _, row in hard.planned(setup).values()))
         reached = len(planned & self.pairs)
         how = "every pair" if hard.is_paired(setup) else "each one, and some pairs,"
         how = how if reached == len(planned) else f"{reached:,} of {len(planned):,} pairs"
-        gaps = [] if setup.accepts.strict else ["strided inputs (see strict)"]
-        gaps += [] if self.unbiased else ["biased rounding"]
+        gaps = [] if setup.accepts.strict else ["non-contiguous arrays (see strict)"]
+        gaps += [] if self.unbiased or setup.names.integer else ["rounding that errs one way"]
         gaps += [] if setup.chunked else ["runs in several calls"]
         plan = sweep.sweep_of(setup) if setup.names.integer else None
         parts = {
@@ -172,7 +185,7 @@ class Evidence:
         swept = f"{plan.words}; " if plan and len(parts) == plan.cases else ""
         return (
             (f"covered {how} of the classes of sizes and values, " if reached else "covered ")
-            + "up to {}, {}, {} and {}; ".format(*sizes)
+            + "up to {}, {}, {} and {:,} samples x neurons; ".format(*sizes, lanes)
             + swept
             + f"not covered: {', '.join([*gaps, 'larger sizes', 'values outside the ranges'])}"
         )
@@ -198,12 +211,17 @@ class Evidence:
             result.notes.append(f"{NOT_VARIED}: {', '.join(fixed)}")
 
     def _rejects_canaries(self, trial: Trial, name: str) -> bool:
-        """Whether the judge fails this output when it is zeroed, and when it is 10% too large."""
+        """Whether the judge fails this output when it is zeroed, and when it is scaled either way.
+
+        If it were a legal output times 1.1 or more, scaling it down would give a legal one too.
+        """
         names = self.setup.names
         needed = {name, *names.traces, *(["grad_x"] if name in names.gradients else [])}
         kept = {key: array for key, array in trial.outputs.items() if key in needed}
         values = trial.outputs[name].astype(np.float64)
-        for wrong in (np.zeros_like(values), 1.1 * values):
+        # A subnormal value is too coarse to be scaled back.
+        factor = np.where(abs(values) < self.setup.numerics.format.smallest_normal, 1, _CANARY)
+        for wrong in (np.zeros_like(values), values * factor, values / factor):
             if not judged(self.setup, trial.case, {**kept, name: wrong}).violation:
                 return False
         return True

@@ -148,7 +148,7 @@ def _explanation(
     if ordinary:
         lines.append(f"on small, ordinary inputs it fits {setup.neuron_name}")
     elif not where:
-        lines.append(report.AS_A_MODEL)
+        lines.append(report.OTHER_STEP if isinstance(setup.neuron, Model) else report.AS_A_MODEL)
     lines += ["only a part of this large trace was tried"] if partial else []
     return Explanation(tuple(lines))
 

@@ -17,6 +17,7 @@ AS_A_MODEL = (
     "if it is meant to be another neuron, write its step as a function, decorate that with "
     "@snnref.model, and check against it"
 )
+OTHER_STEP = "compare the kernel with the model's step term by term, at the value above"
 IN_THE_STEP = "fix that, or if it is meant, check against a model whose step does the same"
 
 

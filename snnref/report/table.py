@@ -27,7 +27,7 @@ def row(result: Result) -> tuple[str, ...]:
         result.verdict + weaker,
         str(result.cases),
         (f"{result.worst:.2f}" if result.worst < 1e3 else f"{result.worst:.1e}")
-        if result.outputs
+        if result.outputs and not result.graph.signature.integer  # integers have no bound
         else "-",
         f"{result.unchecked:.1%}",
         result.where,

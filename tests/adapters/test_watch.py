@@ -102,6 +102,7 @@ RIGHT = [
     ("snn.Leaky(1.2, spike_grad=snn.surrogate.fast_sigmoid(), reset_mechanism='none')", 2, "x"),
     ("snn.Leaky(.5, threshold=2.5, reset_delay=False)", 2.5, "x v0"),
     ("snn.Synaptic(.8, .7, learn_alpha=True)", 2, "x i0 alpha"),
+    ("snn.Synaptic(.8, .7, reset_mechanism='zero')", 2, "x i0"),
     ("snn.RLeaky(.8, V=each(-1, 1), all_to_all=False)", 2, "x recurrent spikes0"),
     ("snn.RSynaptic(.6, .8, linear_features=5)", 2, "x recurrent feedback_bias"),
     ("snn.Alpha(.9, .5)", 6, "x syn_exc0"),

@@ -1,10 +1,14 @@
 import copy
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from snnref import UsageError, judge_step, preset
-from snnref.engine import NumbaTrainer, threads
+from snnref.engine import NumbaTrainer, cells, threads
+from snnref.engine.jit import host
 from snnref.spec.network import Conv, Dense, Loss, MaxPool, Network, Spiking, csnn, dsnn, named
 from snnref.spec.trainer import FIRST_SCALE, AdamW, initial_parameters
 
@@ -78,6 +82,44 @@ def test_each_layer_of_a_step_passes_the_judge(name, numerics):
     judged = trainer(network, numerics)
     for size, density in ((7, 0.2), (7, 1.0), (3, 0.5)):  # events, dense, and between
         assert_passes(judged, *batch(network, size, density))
+
+
+@pytest.mark.parametrize("threshold, fires", [(2.0, (0.001, 0.1)), (0.01, (0.4, 1))])
+def test_a_pooled_convolution_sums_its_gradient_from_whichever_side_is_sparser(threshold, fires):
+    layers = Conv(6, 3), Spiking(threshold=threshold), Conv(20, 3), MaxPool(2), Dense(3), LIF
+    network = Network((1, 10, 10), layers, **SMALL)
+    judged, (x, labels) = trainer(network), batch(network, 5, 1.0)
+    assert_passes(judged, x, labels)
+    assert fires[0] < judged.record(x, labels).layers[1]["spikes"].mean() < fires[1]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.skipif(not host.AVX512, reason="the other tests already use the narrow tiles here")
+def test_the_tiles_of_a_processor_with_fewer_registers_pass_too():
+    script = (
+        "from tests.engine.test_trainer import *; assert not host.AVX512; net = NETWORKS['dense']\n"
+        "for density in 0.2, 1: assert_passes(trainer(net), *batch(net, 7, density))"
+    )
+    chosen = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c"}
+    command = [sys.executable, "-c", script]
+    done = subprocess.run(command, env={**os.environ, **chosen}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_tapes_of_fp16_take_half_the_memory(monkeypatch):
+    taken, plain = [], cells.Cells.__init__
+
+    def measured(self, program, *arguments, **options):
+        before = program._top
+        plain(self, program, *arguments, **options)
+        taken.append((program._top - before) / (self.steps * self.rows * self.width))
+
+    monkeypatch.setattr(cells.Cells, "__init__", measured)
+    network = dsnn((9,), 3, LIF, (64,), steps=2000, classes=3, static=False)
+    for numerics, size in (("fp32", 4), ("fp16", 2)):
+        taken.clear()
+        trainer(network, numerics).step(*batch(network, 1))
+        assert taken and taken == pytest.approx([size] * len(taken), rel=0.02)
 
 
 def test_a_batch_of_many_blocks_with_the_switches_compiled_in():

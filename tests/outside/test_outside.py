@@ -1,5 +1,7 @@
 """A spread of the outside kernels; `python -m bench.outside` judges them all."""
 
+import functools
+
 import pytest
 
 from tests.outside.entry import DTYPES
@@ -31,3 +33,23 @@ def test_a_fault_fails(name, storage):
 def test_a_legal_kernel_passes(name, storage):
     verdict, report = LEGAL[name].judge(storage)
     assert verdict == "pass", report
+
+
+@pytest.mark.parametrize("factor, wanted", [(1, "pass"), (1.1, "fail"), (1 / 1.1, "fail")])
+def test_a_gradient_whose_bound_is_nearly_a_tenth_is_still_told_from_a_multiple(factor, wanted):
+    """In bf16, each rounding of a sigmoid's derivative is 0.4% of it."""
+
+    def make():
+        kernel = LEGAL["blend"].make()
+
+        @functools.wraps(kernel)
+        def scaled(**inputs):
+            out = kernel(**inputs)
+            gradient = out["grad_threshold"]
+            return {**out, "grad_threshold": (factor * gradient).astype(gradient.dtype)}
+
+        return scaled
+
+    options = {"steps": 1, "batch": 1, "neurons": 61}
+    verdict, report = LEGAL["blend"]._replace(make=make, options=options).judge("bf16")
+    assert verdict == wanted, report

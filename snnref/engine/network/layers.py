@@ -149,16 +149,11 @@ class ConvStep(Step):
 
     def _transposed_sums(self, block: Block, gradient: Panels) -> tuple[Panels, list[np.ndarray]]:
         """Cleared room for the gradient's transpose, and the calls that add it to the gradient."""
-        outputs, strip, width = (
-            self.after.pitch,
-            events.divisor(self.columns),
-            gradient.first.stride,
-        )
+        outputs, width = self.after.pitch, gradient.first.stride
+        strip = events.divisor(self.columns)
         count = self.columns // strip
-        sums, turned = (
-            Panels(self.scratch(count * outputs, strip), outputs, count),
-            self.scratch(self.columns, width),
-        )
+        sums = Panels(self.scratch(count * outputs, strip), outputs, count)
+        turned = self.scratch(self.columns, width)
         block.calls.append(clear(sums.first, count * outputs))
         k, calls = np.arange(count), []
         for p in range(gradient.number):
