@@ -84,7 +84,7 @@ def test_each_layer_of_a_step_passes_the_judge(name, numerics):
         assert_passes(judged, *batch(network, size, density))
 
 
-@pytest.mark.parametrize("threshold, fires", [(2.0, (0.001, 0.1)), (0.01, (0.4, 1))])
+@pytest.mark.parametrize("threshold, fires", [(5.0, (0.001, 0.2)), (0.01, (0.4, 1))])
 def test_a_pooled_convolution_sums_its_gradient_from_whichever_side_is_sparser(threshold, fires):
     layers = Conv(6, 3), Spiking(threshold=threshold), Conv(20, 3), MaxPool(2), Dense(3), LIF
     network = Network((1, 10, 10), layers, **SMALL)
