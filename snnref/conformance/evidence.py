@@ -14,6 +14,7 @@ from snnref.conformance.result import NOT_RETURNED, NOT_VARIED, Failure, Result
 from snnref.conformance.trial import Trial, judged
 from snnref.judge.integer_replay import rails
 from snnref.judge.verdict import Coverage
+from snnref.spec.backend import AXES
 
 #: 1.1, less one rounding in the narrowest format.
 _CANARY = 1.09
@@ -170,13 +171,17 @@ class Evidence:
         steps, batch, size = (max(shape[axis] for shape in self.shapes) for axis in range(3))
         counts = {"step": steps, "sample": batch, "neuron": size}
         lanes = max(shape[1] * shape[2] for shape in self.shapes)
+        summed = any(setup.names.axes(name) in ("N", "NN") for name in self.result.outputs)
         sizes = [f"{count:,} {unit}{'s' * (count != 1)}" for unit, count in counts.items()]
+        fixed = [axis for axis in AXES if getattr(setup.accepts, axis)]
         planned = set().union(*(space.pairs_of(row) for _, row in hard.planned(setup).values()))
         reached = len(planned & self.pairs)
         how = "every pair" if hard.is_paired(setup) else "each one, and some pairs,"
         how = how if reached == len(planned) else f"{reached:,} of {len(planned):,} pairs"
-        gaps = [] if setup.accepts.strict else ["non-contiguous arrays (see strict)"]
+        gaps = [f"any other size of {' or '.join(fixed)}"] if fixed else []
+        gaps += [] if setup.accepts.strict else ["non-contiguous arrays (see strict)"]
         gaps += [] if self.unbiased or setup.names.integer else ["rounding that errs one way"]
+        gaps += ["sums over many steps"] if summed and steps <= _LONG else []
         gaps += [] if setup.chunked else ["runs in several calls"]
         plan = sweep.sweep_of(setup) if setup.names.integer else None
         parts = {

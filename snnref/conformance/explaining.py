@@ -147,10 +147,16 @@ def _explanation(
     lines = [report.partial_cause(inquiry, finding, place.symptom(inquiry), where)]
     if ordinary:
         lines.append(f"on small, ordinary inputs it fits {setup.neuron_name}")
+    elif inquiry.backward and "grad_x" in inquiry.witness and not _fails_in(inquiry, "grad_x"):
+        lines.append(f"the forward pass and grad_x fit, so look at the terms of {inquiry.focus}")
     elif not where:
         lines.append(report.OTHER_STEP if isinstance(setup.neuron, Model) else report.AS_A_MODEL)
     lines += ["only a part of this large trace was tried"] if partial else []
     return Explanation(tuple(lines))
+
+
+def _fails_in(inquiry: Inquiry, name: str) -> bool:
+    return any(found.output == name for seen in inquiry.readings for found in seen.violations)
 
 
 def _inquiry(

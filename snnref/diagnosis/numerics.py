@@ -30,6 +30,10 @@ def _wrong_values(inquiry: Inquiry) -> tuple[np.ndarray, np.ndarray]:
     return given.astype(np.float64), inquiry.seen.centre[inquiry.focus][wrong]
 
 
+def _is_sum(inquiry: Inquiry) -> bool:
+    return inquiry.names.axes(inquiry.focus) in ("N", "NN")
+
+
 def _narrower(inquiry: Inquiry) -> list[Format]:
     own = inquiry.numerics
     found = [f for f in FORMATS.values() if f.precision < own.state_format.precision]
@@ -40,8 +44,10 @@ def ends_of_the_format(inquiry: Inquiry) -> Iterator[Candidate]:
     own = inquiry.numerics
     if own.integer:
         return
-    given, _ = _wrong_values(inquiry)
-    if own.subnormals == "keep":
+    given, due = _wrong_values(inquiry)
+    # Flushing widens the bound of a sum by every term, so there it must have cost much of a value.
+    marked = not _is_sum(inquiry) or (abs(given - due) > abs(due) / 4).any()
+    if own.subnormals == "keep" and marked:
         yield _declaring(inquiry, "it flushes subnormal numbers to zero", subnormals="flush")
     marks = {
         "saturate": ((abs(given) == own.state_format.largest).any(), "saturates"),
@@ -100,7 +106,7 @@ def narrow_sums(inquiry: Inquiry) -> Iterator[Candidate]:
     own, focus = inquiry.numerics, inquiry.focus
     if own.integer or not _wrong_values(inquiry)[0].any():
         return
-    sums = inquiry.names.axes(focus) in ("N", "NN") or inquiry.names.matrices
+    sums = _is_sum(inquiry) or inquiry.names.matrices
     if sums and own.format.precision < FORMATS[own.accumulator].precision:
         words = f"{focus} fits sums that are kept in {own.storage}, and not in {own.accumulator}"
         numerics = dataclasses.replace(own, accumulator=own.storage)

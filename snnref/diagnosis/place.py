@@ -62,6 +62,7 @@ def region(inquiry: Inquiry) -> str:
         for name, flat, covered in (("lane", lanes, axes[-2:]), ("element", wrong.ravel(), axes)):
             first = int(flat.argmax())
             narrow = first in (2**k - j for k in range(8, 33) for j in (0, 1))  # an index's width
+            narrow |= name == "lane" and first in (64, 128)  # or a block's
             if narrow and (first % wrong.shape[-1] or first >= 2**15) and flat[first:].mean() > 0.4:
                 through = listed(f"{axis}s" for axis in covered)
                 return f"from {name} {first:,} on, counting through {through}"

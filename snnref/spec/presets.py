@@ -72,7 +72,8 @@ def differences(neuron: Neuron, base: Neuron) -> dict[str, Any]:
 
 def describe(neuron: Neuron, base: str | None = None) -> str:
     """Name a neuron by a preset (the nearest, unless given) and the fields that differ."""
-    base = base or min(PRESETS, key=lambda name: len(differences(neuron, PRESETS[name])))
+    leaky = (name for name in PRESETS if name != "spikingjelly.IFNode")  # which implies beta=1
+    base = base or min(leaky, key=lambda name: len(differences(neuron, PRESETS[name])))
     changes = ", ".join(
         f"{field}={value:g}" if field == "slope" else f"{field}={getattr(value, '__name__', value)}"
         for field, value in differences(neuron, PRESETS[base]).items()

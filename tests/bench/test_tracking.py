@@ -77,9 +77,9 @@ def test_a_users_backend_meets_its_own_latest_baseline(bench, history, now, stat
 
 
 def test_the_table_names_the_fastest_peer_and_owns_up_to_a_miss():
-    assert "| target | 2.5x: met |" in tables.report(made_up())
+    assert "| target | 3.5x: met |" in tables.report(made_up(jax=3.6))
     text = tables.report(made_up(jax=2.0))
-    assert "| 2.00x |\n| which is | jax |\n| target | 2.5x: missed |" in text
+    assert "| 2.00x |\n| which is | jax |\n| target | 3.5x: missed |" in text
 
 
 def test_real_counts_are_saved_compared_and_drawn(bench, scratch):
