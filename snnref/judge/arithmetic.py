@@ -6,7 +6,9 @@ covers each factored or fused form of it, which is how "in any order" is honoure
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,11 @@ def unit_roundoff(form: Format, rounding: str) -> float:
     return (
         2 * unit if form.name == "fp64" else unit
     )  # there the judge rounds as much as its subject
+
+
+def _total(parts: list[Any]) -> Any:
+    """Their sum, without the pass over an array that starting from zero would cost."""
+    return functools.reduce(operator.add, parts) if parts else np.float64(0)
 
 
 class Rounded:
@@ -144,14 +151,12 @@ class Rounded:
         return {name: value.named(name) for name, value in states.items()}
 
     def _sum(self, terms: Terms, free: int, least: int) -> Ball:
-        c: Any = np.float64(0)
-        size: Any = 0.0
-        r: Any = 0.0
-        count: Any = np.int16(-free)
-        risk, slopes = None, {}  # type: ignore[var-annotated]
-        for term in terms:
-            c, size, count = c + term.c, size + abs(term.c), count + (term.size > 0)
-            r, risk = (r if term.r is None else r + term.r), either(risk, term.risk)
+        c = _total([term.c for term in terms])
+        size = _total([term.size if term.r is None else abs(term.c) for term in terms])
+        r = _total([term.r for term in terms if term.r is not None])
+        count: Any = sum((term.size > 0 for term in terms), np.int16(-free))
+        risk = functools.reduce(either, (term.risk for term in terms), None)
+        slopes: dict[Any, Array] = {}
         peak = (size + abs(c)) * 0.5 + r  # no partial sum exceeds the larger of Σ⁺ and Σ⁻
         for term in terms:
             for symbol, slope in term.slopes.items():
@@ -207,6 +212,9 @@ class Rounded:
         eta = self.eta * max(error / self.eps, 1) + floor
         if op == "add" and not self.flush:
             eta = 0
+        if not perhaps_any(~(low >= 0)):  # the usual case, which needs half the work
+            kept = True if op == "exp" else high > 0
+            return np.maximum(low * (1 - error) - eta, 0), high * (1 + error) + eta * kept
         lower = np.minimum(low * (1 - error), low * (1 + error)) - eta
         higher = np.maximum(high * (1 - error), high * (1 + error)) + eta
         # No rounding changes a sign. A zero that is an end of both stays exact.

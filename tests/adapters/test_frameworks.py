@@ -1,11 +1,14 @@
 """Each preset against its real package, and the faults that those packages are known to have."""
 
+import itertools
 import sys
 
 import pytest
 
 import snnref
 from snnref.adapters import frameworks
+from snnref.conformance.run import all_cases, run_cases
+from snnref.conformance.subject import Subject
 from snnref.spec.presets import FROM_SOURCE, PAPER, PRESETS
 
 torch = pytest.importorskip("torch")
@@ -37,7 +40,11 @@ def test_a_preset_matches_its_package(name):
 
 @pytest.mark.parametrize("name, fields", VARIANTS, ids=str)
 def test_the_other_resets(name, fields):
-    assert check(name, examples=0, steps=4, **fields).verdict == "pass"
+    pytest.importorskip(name.partition(".")[0])
+    subject = Subject(name)
+    setup = subject.setup(name, "fp32", fields, steps=4, batch=2, neurons=8)
+    result = run_cases(subject, setup, itertools.islice(all_cases(setup), 30))
+    assert result.verdict == "pass", result
 
 
 @pytest.mark.parametrize(

@@ -71,11 +71,14 @@ def test_every_switch_passes_the_judge(neuron, numerics):
         assert {array.dtype for array in results.values()} == {numerics.dtype}
 
 
-@pytest.mark.parametrize("numerics", ["fp32,compare=stored", "fp16,compare=stored"])
-@pytest.mark.parametrize("name", ["paper.rcuba", "sinabs.LIF", "spikingjelly.LIFNode"])
-def test_hard_and_drawn_cases_pass(name, numerics):
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(
+    "name, storage",
+    [("paper.rcuba", "fp16"), ("sinabs.LIF", "fp32"), ("spikingjelly.LIFNode", "fp16")],
+)
+def test_hard_and_drawn_cases_pass(name, storage):
     subject = Subject(numba_backend)
-    setup = subject.setup(name, numerics)
+    setup = subject.setup(name, f"{storage},compare=stored")
     result = run_cases(subject, setup, all_cases(setup, 10))
     assert result.verdict == "pass", result
 

@@ -82,7 +82,8 @@ class _Source:
 
     def mentions(self, name: str) -> bool:
         word = name.partition("<")[0].rpartition(":")[2].encode()
-        return re.search(rb"\b(?:class|struct)\b[^;{]*\b" + word + rb"\b", self.text) is not None
+        declaration = rb"\b(?:class|struct)\b[^;{]*\b" + word + rb"\b"
+        return word in self.text and re.search(declaration, self.text) is not None
 
     def cached(self) -> dict[str, Compiled]:
         found: dict[str, Compiled] = {}

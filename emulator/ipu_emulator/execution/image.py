@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, Sequence
 
 import numpy as np
@@ -23,6 +24,11 @@ _NUMBERS = (
     *("offset", "bytes", "extent", "element", "detail", "printed"),
 )
 REPORT = np.dtype([*((n, "i8") for n in _NUMBERS), ("text", "S904"), ("output", "u1", 1 << 20)])
+
+
+@functools.lru_cache(maxsize=4)  # it takes as long as planning a small graph
+def _random_words(entropy: int | tuple[int, ...], count: int) -> Array:
+    return np.random.SeedSequence(entropy).generate_state(count, np.uint64)
 
 
 class Image:
@@ -69,8 +75,8 @@ class Image:
         )
 
     def random_state(self, seed: int | list[int]) -> Array:
-        streams = 8 * self.plan.graph.target.num_tiles
-        return np.random.SeedSequence(seed).generate_state(streams, np.uint64)
+        entropy = tuple(seed) if isinstance(seed, list) else seed
+        return _random_words(entropy, 8 * self.plan.graph.target.num_tiles)
 
     @staticmethod
     def rounding(numerics: FloatingPoint) -> Array:

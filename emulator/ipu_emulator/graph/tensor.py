@@ -52,6 +52,10 @@ class Variable:
         return f"{self.name}[{', '.join(map(str, index))}]" if index else self.name
 
 
+#: Planning asks for a view's runs many times. It keeps them if they take little memory.
+_KEPT_RUNS = 256
+
+
 def _row_major(shape: Sequence[int]) -> tuple[int, ...]:
     strides, step = [], 1
     for extent in reversed(shape):
@@ -85,7 +89,7 @@ class Tensor:
     view, as (name, operands, arguments), for the serial form.
     """
 
-    __slots__ = ("base", "graph", "offset", "origin", "shape", "size", "strides", "type")
+    __slots__ = ("_runs", "base", "graph", "offset", "origin", "shape", "size", "strides", "type")
 
     def __init__(
         self,
@@ -105,6 +109,7 @@ class Tensor:
         self.origin = origin
         self.offset = offset
         self.strides = _row_major(shape) if strides is None else strides
+        self._runs: Runs | None = None
 
     def __repr__(self) -> str:
         name = f"{self.base.name!r}, " if isinstance(self.base, Variable) else ""
@@ -268,9 +273,13 @@ class Tensor:
 
     def runs(self) -> Runs:
         """The elements, in order."""
-        if not self.size:
-            return runs.join([])
-        return self._runs_along(self.merged_axes())
+        found = self._find_runs() if self._runs is None else self._runs
+        if len(found.starts) <= _KEPT_RUNS:
+            self._runs = found
+        return found
+
+    def _find_runs(self) -> Runs:
+        return self._runs_along(self.merged_axes()) if self.size else runs.join([])
 
     def footprint(self) -> Runs:
         """The bytes that the view covers, in any order. Far fewer runs for a transposed view."""
@@ -408,7 +417,7 @@ class _Interleaved(Tensor):
         super().__init__(parts[0].graph, parts[0].type, parts, (size,), ("", (), ()))
         self._parts, self._outer = parts, outer
 
-    def runs(self) -> Runs:
+    def _find_runs(self) -> Runs:
         sizes = integers([part.size for part in self._parts])
         widths = sizes // self._outer
         begins = runs.offsets(sizes)[:-1] + np.arange(self._outer)[:, None] * widths
