@@ -224,8 +224,10 @@ class Evidence:
         needed = {name, *names.traces, *(["grad_x"] if name in names.gradients else [])}
         kept = {key: array for key, array in trial.outputs.items() if key in needed}
         values = trial.outputs[name].astype(np.float64)
-        # A subnormal value is too coarse to be scaled back.
-        factor = np.where(abs(values) < self.setup.numerics.format.smallest_normal, 1, _CANARY)
+        # A subnormal sum is too coarse to be scaled back. A sequence must be scaled as a whole,
+        # since each step is held to the one beside it.
+        coarse = abs(values) < self.setup.numerics.format.smallest_normal
+        factor = np.where(coarse & (names.axes(name) != "TBN"), 1, _CANARY)
         for wrong in (np.zeros_like(values), values * factor, values / factor):
             if not judged(self.setup, trial.case, {**kept, name: wrong}).violation:
                 return False

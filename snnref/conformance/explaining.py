@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-from typing import Iterator
+from typing import Iterable, Iterator
 
 import numpy as np
 
@@ -36,6 +36,10 @@ from snnref.tracing.model import Model
 LARGEST = 1 << 20
 #: Hard cases of up to this many values of x must confirm a cause that widens a bound.
 _CONFIRMING = 3000
+#: Coarser rounding must fit these too. They stay inside any format, and make a small slip large.
+_LIVELY = ("starting-state", "overshoot", "late-loss")
+#: A sum that is within this many times its bound is off by no more than a few roundings.
+_SLIGHT = 8
 UNREPEATABLE = (
     "two runs of this case differ: it keeps state between calls, reads memory that it never "
     "wrote, has a race, or rounds at random"
@@ -134,8 +138,10 @@ def _explanation(
     settled = region.startswith("from") or "step" in region
     sizes, sharp = runs.sizes_needed() if runs and not settled else ("", False)
     if not (finding.cause or sharp or region):
-        sources = WITH_SUMS if sizes or (probes and not ordinary) else LAST_RESORTS
-        coarse = search(dataclasses.replace(inquiry, further=tuple), sources)
+        slight = inquiry.seen.judgement.outputs[inquiry.focus].worst < _SLIGHT
+        sources = WITH_SUMS if sizes or slight or (probes and not ordinary) else LAST_RESORTS
+        lively = functools.partial(_traces_named, subject, setup, _LIVELY)
+        coarse = search(dataclasses.replace(inquiry, further=lively), sources)
         if coarse.cause:
             return _stated(inquiry, coarse, setup)
     values = place.circumstance(inquiry)
@@ -173,12 +179,17 @@ def _inquiry(
         small = [name for name, (shape, _) in plan.items() if math.prod(shape) <= _CONFIRMING]
         extreme = [name for name in small if {"tiny", "huge"} & set(plan[name][1].values())]
         extreme += [name for name in plan if name.startswith("corners-")]
-        for name in dict.fromkeys([*small[:10], *extreme[:16]]):
-            assert subject
-            case = dataclasses.replace(hard_case(setup, name, plan), chunks=())
-            yield from traces_of(subject, setup, [case])
+        yield from _traces_named(subject, setup, dict.fromkeys([*small[:10], *extreme[:16]]))
 
     return inquiry_of(setup, traces, work, live=bool(subject), further=further, layout=layout)
+
+
+def _traces_named(subject: Subject | None, setup: Setup, names: Iterable[str]) -> Iterator[Trace]:
+    plan = planned(setup) if subject else {}
+    for name in (name for name in names if name in plan):
+        assert subject
+        case = dataclasses.replace(hard_case(setup, name, plan), chunks=())
+        yield from traces_of(subject, setup, [case])
 
 
 def _stated(inquiry: Inquiry, finding: Finding, setup: Setup) -> Explanation:

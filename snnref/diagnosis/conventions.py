@@ -97,13 +97,18 @@ def _without(options: Mapping[str, list[Any]], fields: Any, values: Any) -> list
 
 
 def conventions(inquiry: Inquiry) -> Iterator[Candidate]:
-    if "tie" not in choices_of(inquiry.neuron) and inquiry.focus == "spikes":
+    tied = "tie" in choices_of(inquiry.neuron)
+    if not tied and inquiry.focus == "spikes":
         yield _other_tie(inquiry)
     others = []
     for candidate in variants(inquiry):
         others.append(candidate)
         simple = len(candidate.advice) == 1
         yield from screened(inquiry, [dataclasses.replace(candidate, local=simple)])
+    if (
+        tied and inquiry.focus == "spikes"
+    ):  # the convention may rule a reset too, where this does not
+        yield _other_tie(inquiry)
     if inquiry.backward and _may_be_the_surrogate(inquiry):
         yield from _surrogates(inquiry, NOTHING)
         for candidate in others:

@@ -19,7 +19,8 @@ from snnref.spec.numerics import FORMATS, Format
 def _declaring(inquiry: Inquiry, words: str, **fields: Any) -> Candidate:
     numerics = dataclasses.replace(inquiry.numerics, **fields)
     changes = (f"{field}={value}" for field, value in fields.items())
-    advice = {"numerics": ",".join([inquiry.numerics.called, *changes])}
+    kept = (k for k in inquiry.numerics.called.split(",") if k.partition("=")[0] not in fields)
+    advice = {"numerics": ",".join([*kept, *changes])}
     return Candidate(words, numerics=numerics, advice=advice, loose=True)
 
 
@@ -31,7 +32,7 @@ def _wrong_values(inquiry: Inquiry) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_sum(inquiry: Inquiry) -> bool:
-    return inquiry.names.axes(inquiry.focus) in ("N", "NN")
+    return inquiry.names.axes(inquiry.focus) in ("N", "NN") or bool(inquiry.names.matrices)
 
 
 def _narrower(inquiry: Inquiry) -> list[Format]:
@@ -91,10 +92,16 @@ def coarser_rounding(inquiry: Inquiry) -> Iterator[Candidate]:
             words = f"it truncates {direction} on the way to {focus}"
             yield _sized(words, either_way, "round to nearest")
     seen = inquiry.seen.judgement.outputs[focus]
-    for form in _narrower(inquiry) if seen.violations >= max(seen.informative / 8, 4) else ():
-        name = "fp16 or TF32" if form.name == "fp16" and own.storage != "fp16" else form.name
+    # A narrower format spoils nearly every value, unless it is that of a product with few spikes.
+    spoilt = seen.violations >= max(
+        seen.informative * (0.125 if inquiry.names.matrices else 0.75), 4
+    )
+    for form in _narrower(inquiry) if spoilt else ():
+        foreign = form.name == "fp16" and own.storage != "fp16"
+        name = "fp16 or TF32" if foreign else form.name
         words = f"{focus} fits {name} arithmetic, and not the {own.state_format.name} declared"
         remedy = "look for a value that is kept in the narrower format"
+        remedy += ", or a minor one in bf16" * foreign
         numerics = Numerics(form.name, rounding="stochastic", subnormals=own.subnormals)
         candidate = _sized(words, numerics, remedy)
         if inquiry.look(candidate, inquiry.witness).judgement.outputs[focus].worst > 0.02:
@@ -106,8 +113,7 @@ def narrow_sums(inquiry: Inquiry) -> Iterator[Candidate]:
     own, focus = inquiry.numerics, inquiry.focus
     if own.integer or not _wrong_values(inquiry)[0].any():
         return
-    sums = _is_sum(inquiry) or inquiry.names.matrices
-    if sums and own.format.precision < FORMATS[own.accumulator].precision:
+    if _is_sum(inquiry) and own.format.precision < FORMATS[own.accumulator].precision:
         words = f"{focus} fits sums that are kept in {own.storage}, and not in {own.accumulator}"
         numerics = dataclasses.replace(own, accumulator=own.storage)
         yield _sized(words, numerics, "use a wider accumulator")

@@ -18,6 +18,7 @@ _AXES = {"TBN": ("step", "sample", "neuron"), "BN": ("sample", "neuron"), "N": (
 _AXES["NN"] = ("row", "column")
 #: A pattern is named if wrong values that were scattered at random would make it this seldom.
 _CHANCE = 1e-5
+AT_A_TIE = "at a tie with the threshold"
 
 
 def _fullest(inquiry: Inquiry) -> int:
@@ -62,7 +63,8 @@ def region(inquiry: Inquiry) -> str:
         for name, flat, covered in (("lane", lanes, axes[-2:]), ("element", wrong.ravel(), axes)):
             first = int(flat.argmax())
             narrow = first in (2**k - j for k in range(8, 33) for j in (0, 1))  # an index's width
-            narrow |= name == "lane" and first in (64, 128)  # or a block's
+            if name == "lane" and first // 4 * 4 in (64, 128):  # a block's, or just past it
+                narrow, first = True, first // 4 * 4
             if narrow and (first % wrong.shape[-1] or first >= 2**15) and flat[first:].mean() > 0.4:
                 through = listed(f"{axis}s" for axis in covered)
                 return f"from {name} {first:,} on, counting through {through}"
@@ -113,6 +115,9 @@ def circumstance(inquiry: Inquiry) -> str:
         if focus == "spikes" and names.binary and near.any() and near.max() < 2**-7:
             share = f"{100 * near.max():.2g}%"
             return f"within {share} of the threshold, as if the comparison were rounded"
+        if focus != "spikes":  # a tie of the rounded potential is a last place off here
+            last_places = 2.0 ** (2 - inquiry.numerics.state_format.precision) * abs(threshold)
+            margin = np.where(abs(margin) <= last_places, 0, margin)
         words = _distance(margin[wrong], margin[~wrong], focus) if wrong.any() else ""
         if words:
             return words
@@ -132,7 +137,7 @@ def _distance(wrong: Array, right: Array, focus: str) -> str:
     if not right.any() or not np.isfinite(wrong).all():
         return ""
     if (wrong == 0).mean() > 0.9:
-        return "at a tie with the threshold"
+        return AT_A_TIE
     nearest = abs(wrong).min()
     side = "below" if (wrong < 0).all() else "above" if (wrong > 0).all() else "from"
     beyond = {"below": -right, "above": right, "from": abs(right)}[side] >= nearest

@@ -7,6 +7,7 @@ from typing import Any, Mapping
 from snnref.diagnosis.candidate import Candidate
 from snnref.diagnosis.conventions import choices_of
 from snnref.diagnosis.inquiry import Inquiry
+from snnref.diagnosis.place import AT_A_TIE
 from snnref.diagnosis.search import Finding
 from snnref.diagnosis.words import listed, number
 from snnref.models import preset
@@ -45,6 +46,10 @@ def partial_cause(inquiry: Inquiry, finding: Finding, symptom: str, where: str) 
         fields = fields_of(inquiry, cause)
         acts = [f"it acts as with {keywords(fields)}"] if fields else []
         words = listed(filter(None, [*acts, cause.words]))
+        if "tie" in fields and where == AT_A_TIE and focus == "spikes":
+            wrong = (inquiry.readings[k].wrong[focus].any((1, 2)) for k in inquiry.failing)
+            first = min(int(steps.argmax()) for steps in wrong if steps.any())
+            where = f"at some ties, the earliest at step {first:,}"
         return f"{words}, but only {where or f'for some values of {focus}'}"
     if symptom and not where:
         return f"where {focus} is wrong, it {symptom}"

@@ -133,7 +133,10 @@ class Evaluation:
             terms += self._cancelling(no, holds.size)
         if holds.r is not None and holds.r.any():  # undecided, so anything from b to a
             gap = self.arithmetic.sum(yes + [-term for term in no])
-            terms.append(Ball(gap.c * holds.r, (gap.size + gap.spread) * holds.r))
+            c, r = (
+                np.where(holds.r == 0, 0.0, x * holds.r) for x in (gap.c, gap.size + gap.spread)
+            )
+            terms.append(Ball(c, r))
         return terms
 
     def _nonzero(self, node: Node) -> Terms:

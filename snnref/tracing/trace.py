@@ -121,6 +121,7 @@ def run(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
         ours = Path(__file__).parent
         frames = traceback.extract_tb(error.__traceback__)
         theirs = [frame for frame in frames if Path(frame.filename).parent != ours]
+        theirs = [frame for frame in theirs if not frame.filename.startswith("<__array_function")]
         place = f" (at {theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
         if isinstance(error, UsageError):
             raise UsageError(f"{error}{place}") from None

@@ -47,6 +47,7 @@ def test_the_report_holds_the_races_own_times(run):
     result.stdout.fnmatch_lines(["*benchmark 'layer': 1 tests*"])
 
 
+@pytest.mark.exhaustive
 def test_disabled_it_still_judges_a_users_tests_and_ours(run, pytester):
     suite = pytester.makepyfile(test_ours="from bench.test_workloads import test_step")
     result = run(suite, "--benchmark-disable", "-k", "test_user or (layer and fp16)")

@@ -32,6 +32,7 @@ def test_each_experiment_gives_a_table_and_a_plot(bench, scratch, monkeypatch, n
     )
 
 
+@pytest.mark.exhaustive
 def test_a_wrong_backend_has_no_figure():
     subject = study.Study(["tests.bench.kernels:WrongLoss"], 1, short=True)
     (panel,) = experiments.width(subject)
@@ -46,6 +47,7 @@ def test_accuracy_trains_on_the_data(monkeypatch):
     assert panel.series["numba"]["10, 25 steps"].mean > 90
 
 
+@pytest.mark.exhaustive
 def test_relays_change_no_spike():
     plain = workload("csnn").short()
     plain = dataclasses.replace(plain, gains=(4, 4, 4))

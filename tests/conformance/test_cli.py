@@ -30,6 +30,7 @@ def test_exit_status_and_json(cli, scratch, name, status, verdict):
     assert verdict in printed.splitlines()[-1]
 
 
+@pytest.mark.exhaustive
 def test_worker_processes_give_the_same_report(cli, scratch, monkeypatch):
     from snnref.conformance import parallel
 
@@ -135,6 +136,7 @@ def test_a_damaged_data_file_is_named(cli, scratch, name, content):
 
 
 @pytest.mark.parametrize("folder", ["mnist", "nmnist"])
+@pytest.mark.exhaustive
 def test_the_emulator_passes_on_real_data(cli, shared_data, folder):
     status, printed = cli(
         "check", "emulator", "--neuron", "paper.cuba", *QUICK, "--data", shared_data / folder

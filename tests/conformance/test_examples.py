@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-pytestmark = pytest.mark.usefixtures("scratch")
+pytestmark = [pytest.mark.exhaustive, pytest.mark.usefixtures("scratch")]
 
 
 @pytest.mark.parametrize("name, needs", [("numpy_kernel", "numpy"), ("torch_kernel", "torch")])

@@ -8,7 +8,7 @@ from snnref.conformance.run import all_cases, run_cases
 from snnref.conformance.subject import Subject
 from tests.conformance.kernels import SMALL, lif
 
-pytestmark = pytest.mark.usefixtures("scratch")
+pytestmark = [pytest.mark.exhaustive, pytest.mark.usefixtures("scratch")]
 SHAPE = {name: SMALL[name] for name in ("steps", "batch", "neurons")}
 
 

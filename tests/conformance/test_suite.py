@@ -25,6 +25,7 @@ def test_the_plugin_imports_only_pytest():
     assert set(loaded.stdout.split()) - {"__future__"} == {"snnref", "snnref.plugin"}
 
 
+@pytest.mark.exhaustive
 def test_a_correct_kernel_passes_under_xdist(pytester):
     result = suite(pytester, "lif", "-n", "2")
     assert result.ret == 0
@@ -39,6 +40,7 @@ def test_a_fault_fails_with_its_diagnosis(pytester):
 
 
 @pytest.mark.parametrize("workers", ["0", "2"])
+@pytest.mark.exhaustive
 def test_known_failures_are_expected_and_stale_ones_warn(pytester, workers):
     pytester.makefile(".txt", known="fp16-first-*-ties  # fires at a tie\n\nsilence]\nnonsense")
     result = suite(
@@ -59,6 +61,7 @@ def test_declining_everything_is_no_pass(pytester):
     assert suite(pytester, "declines").ret == 1
 
 
+@pytest.mark.exhaustive
 def test_a_good_backend_does_not_hide_one_that_declines_everything(pytester):
     declining = f"--snn-backend={kernels.__file__}:declines"
     result = suite(pytester, "lif", declining, "-k", "conclusive")

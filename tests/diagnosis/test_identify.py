@@ -116,6 +116,7 @@ def test_the_constants_of_any_model_are_fitted():
     )
 
 
+@pytest.mark.exhaustive
 def test_coin_flips_fit_nothing(cli):
     x = np.repeat([-0.5, 0.3], 150).astype(np.float32)
     np.savez("t.npz", x=x, spikes=(np.random.default_rng(0).random(300) < 0.5) * (x > 0))

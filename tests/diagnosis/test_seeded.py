@@ -21,6 +21,8 @@ SPREAD = [
     "beta-cap",
     "x-strides",
     "sign-surrogate",
+    "narrow-time-sum",
+    "snntorch.Lapicque fires at a tie",
 ]
 
 
@@ -33,6 +35,11 @@ def test_every_label_has_its_fault():
 def test_the_cause_is_named_and_no_advice_lets_a_fault_pass(title):
     found = grade(FAULTS[title])
     assert (found.kind, found.advice) == ("named", {}), found.line
+
+
+def test_a_slip_as_small_as_a_rounding_is_not_called_one():
+    found = grade(FAULTS["sinabs.ALIF sizes the surrogate by the base threshold"])
+    assert found.kind in ("named", "place"), found.line
 
 
 @pytest.mark.exhaustive

@@ -45,14 +45,14 @@ def both_ways(neuron, recorded, numerics, bias_test=False):
     return plain, compiled, len(left)
 
 
-def assert_alike(plain, compiled):
+def assert_alike(plain, compiled, noise=0.05):
     assert compiled.verdict == plain.verdict
     assert list(map(str, compiled.violations)) == list(map(str, plain.violations))
     assert (compiled.throughout, compiled.unbiased) == (plain.throughout, plain.unbiased)
     for name, coverage in plain.outputs.items():
         found = compiled.outputs[name]
         assert dataclasses.replace(found, worst=coverage.worst) == coverage, name
-        assert found.worst == pytest.approx(coverage.worst, rel=1e-3, abs=0.05), name
+        assert found.worst == pytest.approx(coverage.worst, rel=1e-3, abs=noise), name
 
 
 def ordinary(neuron, numerics="fp32", shape=(12, 3, 21), seed=0):
@@ -75,7 +75,8 @@ def compare_drawn(data, neuron):
         at = data.draw(st.integers(0, wrong.size - 1))
         with np.errstate(all="ignore"):
             wrong.flat[at] *= data.draw(st.sampled_from([1 + 2**-21, 1 + 2**-7, -1, np.nan]))
-    assert_alike(*both_ways(neuron, recorded, numerics)[:2])
+    # In fp64 half of a bound is for the judge's own rounding, and the two sum in other orders.
+    assert_alike(*both_ways(neuron, recorded, numerics)[:2], 0.5 if numerics == "fp64" else 0.05)
 
 
 @hypothesis.settings(max_examples=25, **SEEDED)
@@ -84,6 +85,7 @@ def test_any_lif_gets_the_same_judgement(data, neuron):
     compare_drawn(data, neuron)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", MODELS)
 @hypothesis.settings(max_examples=2, **SEEDED)
 @hypothesis.given(st.data())
@@ -107,6 +109,20 @@ def test_proofs_decide_the_same_ties():
     assert compiled.outputs["spikes"].ties and compiled.outputs["grad_x"].exact and not left
     assert_alike(plain, compiled)
     assert both_ways(snnref.preset("paper.lif", tie="ge"), recorded, "fp32")[1].verdict == "fail"
+
+
+def test_a_reset_that_is_decided_costs_no_proof():
+    neuron = snnref.Neuron(reset="set")
+    given = {
+        "x": np.full((3, 1, 2), 0.25),
+        "beta": 0.5,
+        "v_reset": 0.1,
+        "spikes0": np.zeros((1, 2)),
+    }
+    recorded = rounded_trace(neuron, "fp32", {k: np.float32(v) for k, v in given.items()})
+    plain, compiled, _ = both_ways(neuron, recorded, "fp32")
+    assert plain.outputs["v"].exact == 6
+    assert_alike(plain, compiled)
 
 
 @pytest.mark.parametrize("name", ["spikes", "v", "grad_x", "grad_v0", "grad_beta"])

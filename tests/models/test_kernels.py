@@ -27,6 +27,7 @@ def test_a_correct_kernel_raises_no_alarm(name, kernel):
 
 
 @pytest.mark.parametrize("name", STEPS)
+@pytest.mark.exhaustive
 def test_a_sample_of_the_faults_fails(name):
     for fault in list(FAULTS[name])[1::4]:
         result = until_it_fails(faulty(name, fault), name, "fp16")

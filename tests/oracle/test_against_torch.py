@@ -76,6 +76,7 @@ def assert_matches_autograd(neuron, inputs, forward, rtol=1e-11):
 
 @pytest.mark.parametrize("recurrence", CHOICES["recurrence"])
 @pytest.mark.parametrize("current", CHOICES["current"])
+@pytest.mark.exhaustive
 def test_every_convention(current, recurrence):
     fields = ("reset", "reset_at", "detach_reset", "report", "count")
     surrogates = itertools.cycle(CHOICES["surrogate"])

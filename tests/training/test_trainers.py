@@ -65,6 +65,7 @@ def test_overflow_skips_the_step_and_lowers_the_scale_until_it_fits(backend, num
 
 
 @pytest.mark.parametrize("make", [training.DenseIpuTrainer, training.CodeletTrainer])
+@pytest.mark.exhaustive
 def test_stochastic_rounding_is_legal_and_resumes_exactly(make):
     network = NETWORKS["dense"]
     first, second, nearest = (
