@@ -72,17 +72,17 @@ BEST: dict[str, dict[str, dict[str, Any]]] = {
     "dsnn": {
         HOISTED: {"order": "layers"},
         JELLY: {"order": "layers"},
-        COMPILE: {"order": "steps", "chunk": 5},
+        COMPILE: {"order": "steps", "chunk": 25},
         JAX: {"order": "steps", "unroll": 5},
     },
     "csnn": {
-        HOISTED: {"order": "steps", "channels_last": True},
+        HOISTED: {"order": "layers", "channels_last": True},
         JELLY: {"order": "layers", "channels_last": True},
-        COMPILE: {"order": "layers", "chunk": 1},
+        COMPILE: {"order": "steps", "chunk": 5},
         JAX: {"order": "layers", "pool": "window"},
     },
     "layer": {
-        JELLY: {"order": "layers"},
+        JELLY: {"order": "steps"},
         COMPILE: {"chunk": 5},
         JAX: {"unroll": 1, "adjoint": "written"},
     },
