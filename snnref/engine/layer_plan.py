@@ -27,7 +27,7 @@ from snnref.spec.vocabulary import COTANGENTS, STATE
 _TAPE_FLOATS = 1 << 15  # a block's tapes stay in the second-level cache until it turns back
 _FAR_BYTES = 1 << 23
 # From main memory, long rows gain more than small tapes do, unless the cache has room for both.
-_FAR_TAPE_FLOATS = host.L2 // 8 if host.L2 >= 1 << 20 else 1 << 19
+_CACHED_TAPE_FLOATS, _FAR_TAPE_FLOATS, _LONG_ROW = host.L2 // 8, max(host.L2, 1 << 19), 1024
 _GROUPS = 8
 THREADED_FROM = 1 << 17  # neuron-steps; below this, waking a thread costs more than it saves
 STAGGER = 13 * memory.ALIGNMENT  # bytes between the starts of arrays that are walked together
@@ -50,7 +50,10 @@ def share_out(
     if full:
         columns, rows = padded(count), min(12, -(-batch // 2))
     else:
-        tape = _FAR_TAPE_FLOATS // tapes if far else _TAPE_FLOATS
+        roomy = _CACHED_TAPE_FLOATS // steps >= _LONG_ROW
+        tape = (
+            (_CACHED_TAPE_FLOATS if roomy else _FAR_TAPE_FLOATS) // tapes if far else _TAPE_FLOATS
+        )
         longest = min(tape // steps, batch * count // (2 * _GROUPS))  # leave tasks to share
         columns = min(padded(count), max(256, 1 << longest.bit_length()))
         rows = max(1, _TAPE_FLOATS // (steps * columns))
