@@ -27,6 +27,8 @@ class AnyOrder(Rounded):
         # A scan rounds twice on each of up to 2·log₂ T levels; a convolution adds T terms.
         levels = min(2 * math.log2(steps) + 4, steps)
         self.grouping = levels * self.eps + steps * min(self.eps_sum, self.eps)
+        #: Each of a convolution's products may underflow by itself.
+        self.underflows = steps * self.eta
         self.masses: dict[str, tuple[Array, Array]] = {}
         #: All input so far. A power that underflows errs by η times the input that it multiplies.
         self.inputs: Any = 0.0
@@ -44,9 +46,11 @@ class AnyOrder(Rounded):
         """Some grouping of the terms may overflow, although their sum does not."""
         inherited, new = self._mass(terms)
         of_new = self.grouping * new * (inherited > 0)
-        if self.numerics.rounding == "nearest":  # an addition errs by no more than what it adds
+        underflows = self.underflows * (inherited > 0)
+        if self.numerics.rounding == "nearest":  # a term errs by no more than what it adds
             of_new = np.minimum(of_new, (1 + self.grouping) * inherited)
-        allowance = self.grouping * inherited + of_new + 2 * self.eta * self.inputs
+            underflows = np.minimum(underflows, inherited)
+        allowance = self.grouping * inherited + of_new + underflows + 2 * self.eta * self.inputs
         return self._at_risk(value.widened(allowance), np.asarray(inherited + new + allowance))
 
     def product(self, a: Ball, b: Ball) -> Ball:

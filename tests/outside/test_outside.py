@@ -4,6 +4,10 @@ import functools
 
 import pytest
 
+from snnref.cases import space
+from snnref.cases.hard import build
+from snnref.conformance.subject import Subject
+from snnref.conformance.trial import run_case
 from tests.outside.entry import DTYPES
 from tests.outside.faults import FAULTS
 from tests.outside.legal import LEGAL
@@ -53,3 +57,12 @@ def test_a_gradient_whose_bound_is_nearly_a_tenth_is_still_told_from_a_multiple(
     options = {"steps": 1, "batch": 1, "neurons": 61}
     verdict, report = LEGAL["blend"]._replace(make=make, options=options).judge("bf16")
     assert verdict == wanted, report
+
+
+@pytest.mark.parametrize("name", ["scan", "convolution"])
+def test_each_product_of_a_scan_may_underflow(name):
+    subject, entry = Subject(LEGAL[name].make()), LEGAL[name]
+    setup = subject.setup(entry.neuron, "fp32,time=any", entry.options)
+    row = {space.DRIVE: "subnormal", **{space.parameter(k): "mixed" for k in ("alpha", "beta")}}
+    trial = run_case(subject, setup, build(setup, "subnormal", (90, 8, 200), row, 0))
+    assert not trial.violation, trial.violation
