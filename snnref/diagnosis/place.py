@@ -122,11 +122,13 @@ def circumstance(inquiry: Inquiry) -> str:
         if words:
             return words
     wrong = inquiry.seen.wrong[focus]
-    neurons: Any = wrong.reshape(-1, wrong.shape[-1]).any(0)
     for words, holds in _properties(inquiry):
-        holds = np.broadcast_to(holds, inquiry.witness["x"].shape[2:])
-        always = holds.shape == neurons.shape and holds[neurons].all()
-        if always and holds.mean() ** neurons.sum() < 0.01 and neurons[holds].mean() > 0.5:
+        shape = inquiry.witness["x"].shape[-max(np.ndim(holds), 1) :]  # of neurons, or of lanes
+        if wrong.shape[-len(shape) :] != shape:
+            continue
+        holds, hit = np.broadcast_to(holds, shape), wrong.reshape(-1, *shape).any(0)
+        telling = holds.mean() ** hit.sum() < (0.025 if (holds == hit).all() else 0.01)
+        if holds[hit].all() and telling and hit[holds].mean() > 0.5:
             return f"where {words}"
     return ""
 
@@ -152,5 +154,6 @@ def _properties(inquiry: Inquiry) -> Iterator[tuple[str, Array]]:
     given = [name for name in names.parameters if name in trace and names.axes(name) == "N"]
     for name, value in itertools.product(given, (0, 1)):
         yield f"{name} is {value}", trace[name] == value
-    for one, other in itertools.combinations(given, 2):
+    starts = [name for name in names.starts if name in trace and not names.is_whole(name)]
+    for one, other in (*itertools.combinations(given, 2), *itertools.product(starts, given)):
         yield f"{one} equals {other}", trace[one] == trace[other]
