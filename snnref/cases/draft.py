@@ -139,7 +139,8 @@ class Draft:
             values = self.noise() + 2.0 * (self.rng.random(self.shape[2]) < 0.3)
             if kind == "last step":
                 values[:-1] = 0
-            if kind == "ordinary" and self.shape[0] > _LONG and self.shape[1] > 1:
+            long = self.shape[0] > {"ordinary": _LONG, "ends": 4 * _LONG}.get(kind, np.inf)
+            if long and self.shape[1] > 1:
                 # Between rare losses a hidden gradient dies away, and so does its bound.
                 turn = np.arange(self.shape[2]) % len(self.cotangents) == position
                 values[:, -1] *= np.outer(np.arange(self.shape[0]) % 257 == 64, turn)
