@@ -126,7 +126,7 @@ def circumstance(inquiry: Inquiry) -> str:
         shape = inquiry.witness["x"].shape[-max(np.ndim(holds), 1) :]  # of neurons, or of lanes
         if wrong.shape[-len(shape) :] != shape:
             continue
-        holds, hit = np.broadcast_to(holds, shape), wrong.reshape(-1, *shape).any(0)
+        holds, hit = np.broadcast_to(holds, shape), np.asarray(wrong.reshape(-1, *shape).any(0))
         telling = holds.mean() ** hit.sum() < (0.025 if (holds == hit).all() else 0.01)
         if holds[hit].all() and telling and hit[holds].mean() > 0.5:
             return f"where {words}"
